@@ -1,0 +1,3 @@
+//! The `distributelock` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The lock policy and driver interface behind distributelock.

@@ -1,0 +1,1 @@
+//! The etcd driver of distributelock.

@@ -1,0 +1,1 @@
+//! The driver of distributelock for processes on one machine.

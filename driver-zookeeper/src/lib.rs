@@ -1,0 +1,1 @@
+//! The ZooKeeper driver of distributelock.

@@ -1,0 +1,1 @@
+//! The lockable attribute of distributelock.

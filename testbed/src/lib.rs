@@ -1,0 +1,1 @@
+//! Real servers and faulty links for the tests and benchmarks.
