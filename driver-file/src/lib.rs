@@ -1,1 +1,5 @@
-//! The driver of distributelock for processes on one machine.
+//! The driver of `distributelock` for processes on one machine.
+
+mod settings;
+
+pub use settings::FileSettings;
