@@ -1,0 +1,64 @@
+use std::fmt;
+
+use serde::{Deserialize, Deserializer};
+
+use super::FromText;
+
+/// Text that stays out of `Debug` output: a password, or a URL that may hold one.
+#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "Quoted")]
+pub struct Secret(String);
+
+/// Untagged, so that a format which has already turned `007` into a number is refused and not
+/// asked to turn it back, and so that the error does not repeat the value.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected text: put the value in quotes")]
+enum Quoted {
+    Text(String),
+}
+
+impl Secret {
+    /// The text itself, to send to a server.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+/// For `#[serde(deserialize_with)]`: keeps a password exactly as typed. An empty one is `None`.
+///
+/// # Errors
+///
+/// If the value is not text.
+pub fn password<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
+    Ok(Option::<Secret>::deserialize(deserializer)?.filter(|secret| !secret.0.is_empty()))
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<hidden>")
+    }
+}
+
+impl From<Quoted> for Secret {
+    fn from(Quoted::Text(text): Quoted) -> Self {
+        Self(text)
+    }
+}
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl From<&str> for Secret {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl FromText for Secret {
+    fn from_text(text: &str) -> Result<Self, String> {
+        Ok(text.into())
+    }
+}

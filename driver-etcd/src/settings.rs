@@ -1,0 +1,34 @@
+use distributelock_core::settings::{Secret, TlsSettings, lenient, password};
+use serde::Deserialize;
+
+/// The settings under `distributelock.etcd`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct EtcdSettings {
+    /// The client addresses of the cluster's members, such as `http://127.0.0.1:2379`.
+    #[serde(deserialize_with = "lenient")]
+    pub endpoints: Vec<String>,
+    /// What each lock's key starts with: `/locks` by default.
+    #[serde(deserialize_with = "lenient")]
+    pub root: String,
+    /// The etcd user.
+    #[serde(deserialize_with = "lenient")]
+    pub username: Option<String>,
+    /// The password of `username`.
+    #[serde(deserialize_with = "password")]
+    pub password: Option<Secret>,
+    /// The certificates for TLS.
+    pub tls: TlsSettings,
+}
+
+impl Default for EtcdSettings {
+    fn default() -> Self {
+        Self {
+            endpoints: Vec::new(),
+            root: "/locks".into(),
+            username: None,
+            password: None,
+            tls: TlsSettings::default(),
+        }
+    }
+}
