@@ -1,0 +1,163 @@
+//! etcd: one member or three.
+
+use std::net::SocketAddr;
+use std::process::Command;
+
+use crate::deployment::{Plan, Server};
+use crate::node::{Probe, Site};
+use crate::{Deployment, Node, PASSWORD, USERNAME, tool, wait_for};
+
+/// An election timeout of half a second also lowers the shortest lease to one second.
+const TUNING: [&str; 4] = [
+    "--heartbeat-interval=50",
+    "--election-timeout=500",
+    "--unsafe-no-fsync",
+    "--bcrypt-cost=4",
+];
+
+pub(crate) struct Etcd;
+
+impl Server for Etcd {
+    fn backend(&self) -> &'static str {
+        "etcd"
+    }
+
+    fn probe(&self) -> Probe {
+        |address| get(address, "/health").is_some_and(|page| page.contains(r#""health":"true""#))
+    }
+
+    fn configure(&self, plan: &Plan<'_>, index: usize) -> Command {
+        let (setup, site) = (plan.setup, &plan.sites[index]);
+        let peer = |site: &Site| format!("http://{}", site.peer.address());
+        let member = |(index, site)| format!("member{index}={}", peer(site));
+        let members: Vec<_> = plan.sites.iter().enumerate().map(member).collect();
+        let mut clients = format!("http://{}", site.plain.address());
+
+        let mut etcd = Command::new("etcd");
+        if let (Some(port), Some(files)) = (&site.tls, plan.certificates) {
+            clients += &format!(",https://{}", port.address());
+            etcd.arg("--cert-file")
+                .arg(&files.server)
+                .arg("--key-file")
+                .arg(&files.server);
+            if setup.client_certificates {
+                etcd.args(["--client-cert-auth", "--trusted-ca-file"])
+                    .arg(&files.ca);
+            }
+        }
+        etcd.args([
+            format!("--name=member{index}"),
+            format!("--listen-client-urls={clients}"),
+            format!("--advertise-client-urls={clients}"),
+            format!("--listen-peer-urls={}", peer(site)),
+            format!("--initial-advertise-peer-urls={}", peer(site)),
+            format!("--initial-cluster={}", members.join(",")),
+        ]);
+        if setup.tuned {
+            etcd.args(TUNING);
+        }
+        etcd.args(&setup.options);
+        etcd
+    }
+
+    fn assemble(&self, deployment: &mut Deployment) {
+        if !deployment.setup.credentials {
+            return;
+        }
+        // The user has rights to the default root and nothing else.
+        let steps = format!(
+            "user add root:{PASSWORD}
+             user add {USERNAME}:{PASSWORD}
+             role add locking
+             role grant-permission locking --prefix readwrite /locks
+             user grant-role {USERNAME} locking
+             auth enable"
+        );
+        for step in steps.lines() {
+            tool::run(
+                etcdctl(deployment.leader()).args(step.split_whitespace()),
+                "",
+            )
+            .expect("etcd sets up its users");
+        }
+    }
+
+    fn settings(&self, deployment: &Deployment) -> Vec<(&'static str, String)> {
+        let scheme = if deployment.setup.tls {
+            "https"
+        } else {
+            "http"
+        };
+        vec![(
+            "endpoints",
+            deployment.list(|address| format!("{scheme}://{address}")),
+        )]
+    }
+
+    fn tool(&self, deployment: &Deployment, node: &Node, args: &[&str]) -> Result<String, String> {
+        let mut etcdctl = etcdctl(node);
+        if deployment.setup.credentials {
+            etcdctl.arg(format!("--user=root:{PASSWORD}"));
+        }
+        tool::run(etcdctl.args(args), "")
+    }
+
+    fn leads(&self, _: &Deployment, node: &Node) -> Option<bool> {
+        Some(metric(node, "etcd_server_is_leader")? == 1)
+    }
+
+    fn stored(&self, deployment: &Deployment) -> Option<usize> {
+        summary(deployment, "Count")
+    }
+
+    fn watches(&self, _: &Deployment, node: &Node) -> Option<usize> {
+        metric(node, "etcd_debugging_mvcc_watcher_total")
+    }
+
+    fn delete_record(&self, deployment: &Deployment, name: &str) {
+        deployment.tool(&["del", "--prefix", &format!("/locks/{name}/")]);
+    }
+}
+
+impl Deployment {
+    /// Discards all of etcd's history, so that no watch can resume from before now.
+    pub fn compact(&self) {
+        wait_for("etcd to compact", || {
+            // A write first, since etcd refuses to compact the same revision twice.
+            Etcd.tool(self, self.leader(), &["put", "testbed", "compacting"])
+                .ok()?;
+            Etcd.tool(self, self.leader(), &["del", "testbed"]).ok()?;
+            let revision = summary(self, "Revision")?.to_string();
+            Etcd.tool(self, self.leader(), &["compact", "--physical", &revision])
+                .ok()
+        });
+    }
+}
+
+/// A number from the reply to a read of every key.
+fn summary(deployment: &Deployment, name: &str) -> Option<usize> {
+    let read = [
+        "get",
+        "",
+        "--prefix",
+        "--keys-only",
+        "--limit=1",
+        "--write-out=fields",
+    ];
+    let fields = Etcd.tool(deployment, deployment.leader(), &read).ok()?;
+    tool::count(&fields.replace(" : ", " "), &format!("{name:?}"))
+}
+
+fn etcdctl(node: &Node) -> Command {
+    let mut etcdctl = Command::new("etcdctl");
+    etcdctl.arg(format!("--endpoints={}", node.plain));
+    etcdctl
+}
+
+fn metric(node: &Node, name: &str) -> Option<usize> {
+    tool::count(&get(node.plain, "/metrics")?, name)
+}
+
+fn get(address: SocketAddr, path: &str) -> Option<String> {
+    tool::exchange(address, &format!("GET {path} HTTP/1.0\r\n\r\n"))
+}

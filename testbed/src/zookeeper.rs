@@ -1,0 +1,154 @@
+//! ZooKeeper: alone or as an ensemble.
+
+use std::env;
+use std::net::SocketAddr;
+use std::process::Command;
+
+use crate::deployment::{Plan, Server};
+use crate::node::Probe;
+use crate::{Deployment, Node, PASSWORD, Topology, USERNAME, tool};
+
+const DEBIAN_JARS: &str = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar:\
+    /usr/share/java/commons-cli.jar:/usr/share/java/curator-client.jar:\
+    /usr/share/java/curator-framework.jar:/usr/share/java/curator-recipes.jar:\
+    /usr/share/java/guava.jar:/usr/share/java/netty-codec.jar";
+const QUICK_START: [&str; 3] = [
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-XX:-UsePerfData",
+];
+const QUICK_TIMERS: [&str; 4] = [
+    "tickTime=100",
+    "minSessionTimeout=500",
+    "maxSessionTimeout=60000",
+    "forceSync=no",
+];
+/// What an empty server reports as its count of znodes.
+const BUILT_IN_ZNODES: usize = 5;
+
+/// `java`, with ZooKeeper and Curator on its class path: Debian's jars, or `TESTBED_CLASSPATH`.
+pub fn java() -> Command {
+    let mut java = Command::new("java");
+    let jars = env::var_os("TESTBED_CLASSPATH").unwrap_or_else(|| DEBIAN_JARS.into());
+    java.arg("-cp").arg(jars);
+    java.args([
+        "-Djava.net.preferIPv4Stack=true",
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+    ]);
+    java
+}
+
+pub(crate) struct ZooKeeper;
+
+impl Server for ZooKeeper {
+    fn backend(&self) -> &'static str {
+        "zookeeper"
+    }
+
+    fn probe(&self) -> Probe {
+        |address| state(address).is_some()
+    }
+
+    fn configure(&self, plan: &Plan<'_>, index: usize) -> Command {
+        let (setup, site) = (plan.setup, &plan.sites[index]);
+        let mut java = java();
+        let mut lines = vec![
+            format!("dataDir={}", site.folder.display()),
+            format!("clientPort={}", site.plain.number()),
+            "clientPortAddress=127.0.0.1".into(),
+            "admin.enableServer=false".into(),
+            "4lw.commands.whitelist=*".into(),
+            // Every client of a test comes from the same address.
+            "maxClientCnxns=0".into(),
+        ];
+        if setup.tuned {
+            lines.extend(QUICK_TIMERS.map(String::from));
+            lines.extend(["initLimit=100", "syncLimit=30", "preAllocSize=1024"].map(String::from));
+            java.args(QUICK_START).args([
+                "-Dzookeeper.jmx.log4j.disable=true",
+                "-Dznode.container.checkIntervalMs=200",
+                "-Dznode.container.maxPerMinute=1000000",
+            ]);
+        } else {
+            lines.extend(["tickTime=2000", "initLimit=10", "syncLimit=5"].map(String::from));
+        }
+        if let (Some(port), Some(files)) = (&site.tls, plan.certificates) {
+            let demand = if setup.client_certificates {
+                "need"
+            } else {
+                "none"
+            };
+            lines.extend([
+                format!("secureClientPort={}", port.number()),
+                "secureClientPortAddress=127.0.0.1".into(),
+                "serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory".into(),
+                format!("ssl.keyStore.location={}", files.server.display()),
+                format!("ssl.trustStore.location={}", files.ca.display()),
+                format!("ssl.clientAuth={demand}"),
+            ]);
+        }
+        if setup.topology == Topology::ZooKeeperEnsemble {
+            site.write("myid", &[(index + 1).to_string()]);
+            lines.extend(plan.sites.iter().zip(1..).map(|(site, id)| {
+                format!(
+                    "server.{id}={}:{}",
+                    site.peer.address(),
+                    site.election.number()
+                )
+            }));
+        }
+        lines.extend(setup.options.iter().cloned());
+        site.write("zoo.cfg", &lines);
+        // With no `server.N` lines this runs a single server.
+        java.arg("org.apache.zookeeper.server.quorum.QuorumPeerMain");
+        java.arg(site.folder.join("zoo.cfg"));
+        java
+    }
+
+    fn settings(&self, deployment: &Deployment) -> Vec<(&'static str, String)> {
+        let servers = deployment.list(|address| address.to_string());
+        vec![("connect-string", servers + chroot(deployment))]
+    }
+
+    fn tool(&self, deployment: &Deployment, node: &Node, args: &[&str]) -> Result<String, String> {
+        let mut shell = java();
+        shell
+            .args(QUICK_START)
+            .arg("org.apache.zookeeper.ZooKeeperMain");
+        shell.args(["-server", &node.plain.to_string()]);
+        let mut script = format!("{}\nquit\n", args.join(" "));
+        if deployment.setup.credentials {
+            script.insert_str(0, &format!("addauth digest {USERNAME}:{PASSWORD}\n"));
+        }
+        tool::run(&mut shell, &script)
+    }
+
+    fn leads(&self, _: &Deployment, node: &Node) -> Option<bool> {
+        Some(state(node.plain)? != "follower")
+    }
+
+    fn stored(&self, deployment: &Deployment) -> Option<usize> {
+        let report = tool::exchange(deployment.leader().plain, "mntr")?;
+        Some(tool::count(&report, "zk_znode_count")? - BUILT_IN_ZNODES)
+    }
+
+    fn watches(&self, _: &Deployment, node: &Node) -> Option<usize> {
+        tool::count(&tool::exchange(node.plain, "mntr")?, "zk_watch_count")
+    }
+
+    fn delete_record(&self, deployment: &Deployment, name: &str) {
+        deployment.tool(&["deleteall", &format!("{}/locks/{name}", chroot(deployment))]);
+    }
+}
+
+/// `standalone`, `leader` or `follower`, while the server serves.
+fn state(address: SocketAddr) -> Option<String> {
+    tool::field(&tool::exchange(address, "srvr")?, "Mode").map(str::to_owned)
+}
+
+fn chroot(deployment: &Deployment) -> &'static str {
+    match deployment.topology() {
+        Topology::ZooKeeperEnsemble => "/apps/shop",
+        _ => "",
+    }
+}

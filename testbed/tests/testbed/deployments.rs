@@ -1,0 +1,92 @@
+use std::net::TcpListener;
+use std::panic::catch_unwind;
+
+use testbed::{Deployment, Topology, wait_until};
+
+/// Stores a lock's record as another client would, then counts and deletes it.
+fn counts_and_deletes(deployment: &Deployment, writes: &[&[&str]]) {
+    assert_eq!(deployment.stored(), 0);
+    for write in writes {
+        deployment.tool(write);
+    }
+    assert_eq!(deployment.stored(), writes.len());
+    deployment.delete_record("job");
+    assert_eq!(deployment.stored(), writes.len() - 1);
+    assert_eq!(deployment.watches(), 0);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn redis_is_counted() {
+    let redis = Topology::Redis.setup().credentials().tls().start();
+    counts_and_deletes(&redis, &[&["set", "lock:job", "x"]]);
+}
+
+#[test]
+#[ignore = "needs ZooKeeper"]
+fn zookeeper_is_counted() {
+    let zookeeper = Topology::ZooKeeper.setup().credentials().tls().start();
+    counts_and_deletes(
+        &zookeeper,
+        &[&["create", "/locks"], &["create", "/locks/job"]],
+    );
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn etcd_is_counted() {
+    let etcd = Topology::Etcd.setup().credentials().tls().start();
+    counts_and_deletes(&etcd, &[&["put", "/locks/job/1", "x"]]);
+    etcd.compact();
+}
+
+#[test]
+#[ignore = "needs ZooKeeper and etcd"]
+fn a_killed_leader_is_replaced_and_rejoins() {
+    for topology in [Topology::ZooKeeperEnsemble, Topology::EtcdCluster] {
+        let cluster = topology.start();
+        let old = cluster.leader();
+        old.kill();
+        assert_ne!(cluster.leader().address(), old.address());
+        old.restart();
+    }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_failover_promotes_a_replica_that_has_the_data() {
+    let redis = Topology::RedisSentinel.start();
+    let old = redis.leader().address();
+    redis.tool(&["set", "lock:job", "x"]);
+    redis.fail_over();
+    assert_ne!(redis.leader().address(), old);
+    assert_eq!(redis.stored(), 1);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_slot_moves_with_its_keys() {
+    let redis = Topology::RedisCluster.start();
+    redis.tool(&["-c", "set", "lock:job", "x"]);
+    let owner = || {
+        redis
+            .nodes()
+            .iter()
+            .position(|node| redis.tool_on(node, &["dbsize"]) == "1")
+    };
+    let before = owner().unwrap();
+    redis.move_slot("lock:job");
+    assert_eq!(owner(), Some((before + 1) % 3));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_panic_stops_even_a_frozen_server() {
+    let panic = catch_unwind(|| {
+        let redis = Topology::Redis.start();
+        redis.nodes()[0].freeze();
+        std::panic::panic_any(redis.nodes()[0].address());
+    });
+    let address: std::net::SocketAddr = *panic.unwrap_err().downcast().unwrap();
+    wait_until("the port to be free", || TcpListener::bind(address).is_ok());
+}

@@ -1,0 +1,4 @@
+//! The other tests prove nothing unless the faults and counts that they rely on are real.
+
+mod deployments;
+mod relay;
