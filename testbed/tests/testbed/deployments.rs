@@ -1,5 +1,4 @@
-use std::net::TcpListener;
-use std::panic::catch_unwind;
+use std::net::TcpStream;
 
 use testbed::{Deployment, Topology, wait_until};
 
@@ -13,6 +12,11 @@ fn counts_and_deletes(deployment: &Deployment, writes: &[&[&str]]) {
     deployment.delete_record("job");
     assert_eq!(deployment.stored(), writes.len() - 1);
     assert_eq!(deployment.watches(), 0);
+
+    let _client = TcpStream::connect(deployment.leader().address()).unwrap();
+    if cfg!(target_os = "linux") {
+        wait_until("one connection", || deployment.connections() == 1);
+    }
 }
 
 #[test]
@@ -77,16 +81,4 @@ fn a_slot_moves_with_its_keys() {
     let before = owner().unwrap();
     redis.move_slot("lock:job");
     assert_eq!(owner(), Some((before + 1) % 3));
-}
-
-#[test]
-#[ignore = "needs redis-server"]
-fn a_panic_stops_even_a_frozen_server() {
-    let panic = catch_unwind(|| {
-        let redis = Topology::Redis.start();
-        redis.nodes()[0].freeze();
-        std::panic::panic_any(redis.nodes()[0].address());
-    });
-    let address: std::net::SocketAddr = *panic.unwrap_err().downcast().unwrap();
-    wait_until("the port to be free", || TcpListener::bind(address).is_ok());
 }

@@ -1,4 +1,5 @@
 //! The other tests prove nothing unless the faults and counts that they rely on are real.
 
+mod cleanup;
 mod deployments;
 mod relay;
