@@ -8,11 +8,13 @@ use crate::node::{Probe, Site};
 use crate::{Deployment, Node, PASSWORD, USERNAME, tool, wait_for};
 
 /// An election timeout of half a second also lowers the shortest lease to one second.
-const TUNING: [&str; 4] = [
+const TUNING: [&str; 5] = [
     "--heartbeat-interval=50",
     "--election-timeout=500",
     "--unsafe-no-fsync",
     "--bcrypt-cost=4",
+    // The gateway keeps a connection to its own member, which would count as a client's.
+    "--enable-grpc-gateway=false",
 ];
 
 pub(crate) struct Etcd;
