@@ -1,1 +1,62 @@
-//! One lock API.
+//! One lock API over Redis, ZooKeeper, etcd and local files, picked by configuration.
+//!
+//! ```no_run
+//! # async fn example() -> distributelock::Result<()> {
+//! use distributelock::Settings;
+//!
+//! let locker = distributelock::connect(&Settings::load()?).await?;
+//! let guard = locker.lock("stock:42").await?;
+//! println!("mine, with fencing token {}", guard.token());
+//! guard.release().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! Start at [`Settings`] to choose a backend and at [`Locker`] to take locks. Unit tests use
+//! [`Locker::memory`], code with no runtime uses [`blocking`], and a new backend implements the
+//! traits in [`driver`].
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! | --- | --- | --- |
+//! | `redis`, `zookeeper`, `file` | yes | that backend |
+//! | `macros` | yes | `#[lockable]` |
+//! | `etcd` | no | the etcd backend, which needs `protoc` to build |
+//! | `tls` | no | TLS, through rustls, on every server backend |
+//! | `metrics` | no | counters and histograms, through the `metrics` crate |
+
+pub mod blocking;
+mod name;
+mod settings;
+
+pub use distributelock_core::settings::{Secret, TlsSettings};
+pub use distributelock_core::{
+    Entry, Error, ErrorKind, Guard, Held, Key, Locker, Mode, Options, Request, Result, driver,
+    memory,
+};
+#[cfg(all(feature = "etcd", false))]
+pub use distributelock_etcd::EtcdSettings;
+#[cfg(all(feature = "file", false))]
+pub use distributelock_file::FileSettings;
+#[cfg(feature = "macros")]
+pub use distributelock_macros::lockable;
+#[cfg(all(feature = "redis", false))]
+pub use distributelock_redis::RedisSettings;
+#[cfg(all(feature = "zookeeper", false))]
+pub use distributelock_zookeeper::{Recipe, ZooKeeperSettings};
+pub use name::lock_name;
+pub use settings::{Backend, Settings};
+
+/// Connects to the backend that `settings` selects.
+///
+/// # Errors
+///
+/// `InvalidConfig` if a setting is missing or wrong, or the backend was not compiled in; `Denied`
+/// if the server refuses the credentials; `Unavailable` if it does not answer.
+///
+/// # Cancel safety
+///
+/// Dropping the future leaves no lock on the server.
+pub async fn connect(settings: &Settings) -> Result<Locker> {
+    Locker::new(settings.driver()?, settings.options()).await
+}
