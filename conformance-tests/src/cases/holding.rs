@@ -1,0 +1,133 @@
+//! A holder keeps its lock through small troubles, and is the first to know of large ones.
+
+use super::prelude::*;
+
+cases! {
+    Timed: lock_is_renewed, short_gap_loses_nothing, reset_loses_nothing,
+        silent_holder_is_told_first, holder_with_late_replies_is_told_first, holder_without_replies_is_told_first,
+        loss_stops_the_body,
+        deleted_record_is_noticed_and_not_recreated, blocked_executor_keeps_the_lock,
+        client_outlives_its_runtime;
+}
+
+/// Leaves a loaded machine a second to spare after the longest gap that must be survived.
+const FORGIVING_LEASE: Duration = secs(4);
+
+/// Checks that `guard` is the holder, by its own account and by the server's, and releases it.
+async fn still_holds(stage: &Stage<'_>, guard: Guard) -> Outcome {
+    ensure!(guard.is_held(), "the holder was told that it lost the lock");
+    ensure!(
+        stage.refuses(&stage.client().await?).await?,
+        "the server freed a held lock"
+    );
+    Ok(guard.release().await?)
+}
+
+async fn lock_is_renewed(stage: &Stage<'_>) -> Outcome {
+    let holder = stage.short_lease_client().await?;
+    let guard = stage.take(&holder).await?;
+    sleep(holder.lease() * 2).await;
+    still_holds(stage, guard).await
+}
+
+async fn short_gap_loses_nothing(stage: &Stage<'_>) -> Outcome {
+    let (holder, link) = stage.linked_client(FORGIVING_LEASE).await?;
+    let guard = stage.take(&holder).await?;
+    link.inject(Fault::Cut);
+    sleep(holder.lease() / 5).await;
+    link.inject(Fault::Heal);
+    sleep(holder.lease()).await;
+    still_holds(stage, guard).await
+}
+
+async fn reset_loses_nothing(stage: &Stage<'_>) -> Outcome {
+    let (holder, link) = stage.linked_client(FORGIVING_LEASE).await?;
+    let guard = stage.take(&holder).await?;
+    // Long enough for a renewal to be under way when the connection breaks.
+    link.inject(Fault::Cut);
+    sleep(holder.lease() / 7).await;
+    link.inject(Fault::Reset);
+    link.inject(Fault::Heal);
+    sleep(holder.lease()).await;
+    still_holds(stage, guard).await
+}
+
+async fn silent_holder_is_told_first(stage: &Stage<'_>) -> Outcome {
+    told_first(stage, &[Fault::Cut]).await
+}
+
+/// A reply vouches for the moment its request was sent, however late it arrives.
+async fn holder_with_late_replies_is_told_first(stage: &Stage<'_>) -> Outcome {
+    told_first(
+        stage,
+        &[Fault::Delay(SHORT_LEASE / 8), Fault::Delay(SHORT_LEASE * 2)],
+    )
+    .await
+}
+
+/// The server goes on hearing from the holder, who must still let the lock go.
+async fn holder_without_replies_is_told_first(stage: &Stage<'_>) -> Outcome {
+    told_first(stage, &[Fault::LoseReplies]).await
+}
+
+async fn told_first(stage: &Stage<'_>, faults: &[Fault]) -> Outcome {
+    let (holder, link) = stage.linked_client(SHORT_LEASE).await?;
+    let rival = stage.client().await?;
+    let guard = stage.take(&holder).await?;
+    let worsen = async {
+        for fault in faults {
+            sleep(SHORT_LEASE / 2).await;
+            link.inject(*fault);
+        }
+        soon("the loss signal", guard.lost()).await
+    };
+    let take_over = async {
+        let _successor = rival.lock(&stage.name).wait(SOON + SHORT_LEASE).await?;
+        ensure!(
+            !guard.is_held(),
+            "the successor started before the holder was told"
+        );
+        Ok(())
+    };
+    try_join(worsen, take_over).await?;
+    Ok(())
+}
+
+async fn loss_stops_the_body(stage: &Stage<'_>) -> Outcome {
+    let (holder, link) = stage.linked_client(SHORT_LEASE).await?;
+    let hang = holder.lock(&stage.name).run(|_| async {
+        link.inject(Fault::Cut);
+        std::future::pending::<()>().await;
+    });
+    ensure_error!(soon("the body to be stopped", hang).await?, Lost);
+    Ok(())
+}
+
+async fn deleted_record_is_noticed_and_not_recreated(stage: &Stage<'_>) -> Outcome {
+    let (holder, observer) = (stage.short_lease_client().await?, stage.client().await?);
+    let guard = stage.take(&holder).await?;
+    stage.delete_record().await?;
+    soon("the loss signal", guard.lost()).await?;
+    sleep(holder.lease() / 2).await;
+    ensure!(!stage.refuses(&observer).await?, "the record was recreated");
+    ensure_error!(guard.release().await, Lost);
+    Ok(())
+}
+
+async fn blocked_executor_keeps_the_lock(stage: &Stage<'_>) -> Outcome {
+    let holder = stage.short_lease_client().await?;
+    let guard = stage.take(&holder).await?;
+    std::thread::sleep(holder.lease() * 3);
+    still_holds(stage, guard).await
+}
+
+async fn client_outlives_its_runtime(stage: &Stage<'_>) -> Outcome {
+    let (holder, guard) = on_passing_runtime(async {
+        let holder = stage.short_lease_client().await?;
+        let guard = stage.take(&holder).await?;
+        Ok((holder, guard))
+    })?;
+    sleep(holder.lease() * 3 / 2).await;
+    still_holds(stage, guard).await?;
+    Ok(stage.take(&holder).await?.release().await?)
+}

@@ -1,0 +1,72 @@
+//! Inside `run`, the same task may take the same lock again.
+
+use super::prelude::*;
+
+cases! {
+    Timed: nested_run_reenters, joined_runs_exclude_each_other, spawned_task_reenters_only_by_leave,
+        exclusive_inside_shared_is_refused;
+}
+
+async fn nested_run_reenters(stage: &Stage<'_>) -> Outcome {
+    let [client, rival] = &stage.clients().await?;
+    let lock = || client.lock(&stage.name).wait(SOON);
+    let outer = lock().run(|outer| async move {
+        let inner = lock().run(|inner| async move { inner.token() }).await?;
+        ensure!(inner == outer.token(), "re-entry changed the token");
+        sleep(A_WHILE).await;
+        ensure!(
+            stage.refuses(rival).await?,
+            "leaving the inner call freed the lock"
+        );
+        Ok(())
+    });
+    outer.await??;
+    Ok(stage.take(rival).await?.release().await?)
+}
+
+async fn joined_runs_exclude_each_other(stage: &Stage<'_>) -> Outcome {
+    let (client, section) = (stage.client().await?, &Section::default());
+    let work = || async {
+        let request = client.lock(&stage.name).wait(SOON);
+        request
+            .run(|held| async move { section.stay(Mode::Exclusive, &held, millis(50)).await })
+            .await?
+    };
+    try_join(work(), work()).await?;
+    Ok(())
+}
+
+async fn spawned_task_reenters_only_by_leave(stage: &Stage<'_>) -> Outcome {
+    let client = stage.client().await?;
+    let attempt = || {
+        client
+            .lock(&stage.name)
+            .try_run(|held| async move { held.token() })
+    };
+    let outer = client.lock(&stage.name).run(|held| async move {
+        ensure!(
+            spawn(attempt()).await??.is_none(),
+            "an unrelated task re-entered"
+        );
+        let (token, invited) = (held.token(), attempt());
+        let inner = spawn(async move { held.reenter(invited).await }).await??;
+        ensure!(
+            inner == Some(token),
+            "a task that was given `Held` got {inner:?}"
+        );
+        Ok(())
+    });
+    outer.await?
+}
+
+async fn exclusive_inside_shared_is_refused(stage: &Stage<'_>) -> Outcome {
+    stage.require(Request::shared).await?;
+    let client = stage.client().await?;
+    let lock = || client.lock(&stage.name).wait(SOON);
+    ensure_error!(
+        lock().shared().run(|_| lock().run(|_| async {})).await?,
+        Unsupported
+    );
+    // The other way round asks for less than is already held.
+    Ok(lock().run(|_| lock().shared().run(|_| async {})).await??)
+}

@@ -1,0 +1,136 @@
+//! Cost follows the locks in use: no thread or connection for each, and nothing once they are gone.
+
+use super::prelude::*;
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+cases! {
+    Heavy: ten_thousand_locks_are_renewed, used_names_leave_no_residue,
+        waits_on_many_names_survive_cancelling_half;
+}
+
+const IN_FLIGHT: usize = 256;
+
+/// Runs `work` for each item, many at a time, and keeps their order.
+async fn for_each<I, T, F>(
+    items: impl IntoIterator<Item = I>,
+    work: impl Fn(I) -> F,
+) -> Outcome<Vec<T>>
+where
+    F: Future<Output = distributelock_core::Result<T>>,
+{
+    let work: Vec<_> = items.into_iter().map(work).collect();
+    Ok(stream::iter(work).buffered(IN_FLIGHT).try_collect().await?)
+}
+
+async fn hold_many(stage: &Stage<'_>, client: &Locker, count: usize) -> Outcome<Vec<Guard>> {
+    for_each(0..count, |n| async move {
+        client.lock(stage.named(n)).wait(SOON).await
+    })
+    .await
+}
+
+async fn ten_thousand_locks_are_renewed(stage: &Stage<'_>) -> Outcome {
+    let (holder, rival) = (
+        stage.client_with(leased(secs(5))).await?,
+        stage.client().await?,
+    );
+    let footprint = Footprint::now();
+    let guards = hold_many(stage, &holder, 10_000).await?;
+    sleep(holder.lease() + secs(1)).await;
+
+    let lost = guards.iter().filter(|guard| !guard.is_held()).count();
+    ensure!(lost == 0, "{lost} of 10,000 locks were lost");
+    for n in (0..10_000).step_by(333) {
+        ensure!(
+            rival.try_lock(stage.named(n)).await?.is_none(),
+            "the server freed lock {n}"
+        );
+    }
+    footprint.has_barely_grown()?;
+    for_each(guards, Guard::release).await?;
+    Ok(())
+}
+
+async fn used_names_leave_no_residue(stage: &Stage<'_>) -> Outcome {
+    let client = &stage.client().await?;
+    let guard = stage.take(client).await?;
+    ensure!(
+        stage.stored().await? > 0,
+        "the backend does not count a held lock"
+    );
+    guard.release().await?;
+
+    let use_once = |n: usize| {
+        client
+            .lock(stage.named(n))
+            .run(|held| async move { held.token() })
+    };
+    let tokens = for_each(0..5_000, use_once).await?;
+    stage.nothing_stored().await?;
+    for n in [0, 4_999] {
+        ensure!(
+            use_once(n).await? > tokens[n],
+            "a reused name got an old token"
+        );
+    }
+    Ok(())
+}
+
+async fn waits_on_many_names_survive_cancelling_half(stage: &Stage<'_>) -> Outcome {
+    let [holder, client] = stage.clients().await?;
+    let footprint = Footprint::now();
+    let guards = hold_many(stage, &holder, 2_000).await?;
+    let mut waiters: Vec<_> = (0..2_000)
+        .map(|n| spawn(client.lock(stage.named(n))))
+        .collect();
+    sleep(secs(1)).await;
+    if stage.has_queue() {
+        settles_at(4_000, "holders and waiters", || async {
+            Ok(holder.list().await?.len())
+        })
+        .await?;
+    }
+    footprint.has_barely_grown()?;
+
+    waiters.truncate(1_000);
+    for_each(guards, Guard::release).await?;
+    let granted = soon("1,000 waiters", try_join_all(waiters)).await??;
+    for_each(granted, |guard| async { guard?.release().await }).await?;
+    settles_at(0, "holders and waiters", || async {
+        Ok(holder.list().await?.len())
+    })
+    .await?;
+    footprint.has_barely_grown()
+}
+
+/// The threads and sockets of this process, as far as the system shows them in `/proc`.
+#[derive(Debug)]
+struct Footprint {
+    threads: usize,
+    sockets: usize,
+}
+
+impl Footprint {
+    /// Room for another case's clients, and far below one for each lock.
+    const SLACK: usize = 100;
+
+    fn now() -> Self {
+        let entries = |folder| std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let targets = entries("/proc/self/fd").flat_map(|fd| std::fs::read_link(fd.path()));
+        Self {
+            threads: entries("/proc/self/task").count(),
+            sockets: targets
+                .filter(|to| to.to_string_lossy().starts_with("socket:"))
+                .count(),
+        }
+    }
+
+    fn has_barely_grown(&self) -> Outcome {
+        let now = Self::now();
+        ensure!(
+            now.threads < self.threads + Self::SLACK && now.sockets < self.sockets + Self::SLACK,
+            "{self:?} grew to {now:?}"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! What the workers report, and when the faults ended.
+
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// A reading of the machine's monotonic clock, which unlike `Instant` compares across processes.
+pub(crate) type Moment = Duration;
+
+pub(crate) fn now() -> Moment {
+    clock_gettime(ClockId::Monotonic)
+        .try_into()
+        .expect("the clock starts at zero")
+}
+
+pub(crate) const PERMITS: u32 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Kind {
+    Exclusive,
+    Shared,
+    /// One of [`PERMITS`].
+    Permit,
+}
+
+/// One acquisition of one name. Grants sort in the order in which they began.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Grant {
+    pub(crate) since: Moment,
+    pub(crate) worker: usize,
+    pub(crate) name: String,
+    pub(crate) kind: Kind,
+    pub(crate) token: i64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Event {
+    pub(crate) at: Moment,
+    pub(crate) grant: Grant,
+    pub(crate) what: What,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum What {
+    /// `is_held()` was still true after `at`.
+    Held,
+    Lost,
+    Released,
+    WriteAccepted,
+    WriteRejected,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct History {
+    pub(crate) workers: usize,
+    pub(crate) events: Vec<Event>,
+    /// Each fault, and when it was over.
+    pub(crate) faults: Vec<(String, Moment)>,
+    /// What the server still stored once the workers, still connected, had let go of everything.
+    pub(crate) leftovers: usize,
+}
+
+impl History {
+    pub(crate) fn count(&self, what: What) -> usize {
+        self.events
+            .iter()
+            .filter(|event| event.what == what)
+            .count()
+    }
+}

@@ -1,0 +1,92 @@
+//! Which fault comes next. The seed fixes the order, victims and lengths; the rest is timing.
+
+use crate::{run::LEASE, support::target::Target};
+use distributelock_conformance::Fault;
+use fastrand::Rng;
+use std::time::Duration;
+use testbed::Topology;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Blow {
+    Kill(Victim),
+    Freeze(Victim, Duration),
+    Link(Victim, Fault, Duration),
+    /// The server's index is taken modulo the number of servers.
+    RestartServer(usize),
+    FreezeServer(usize, Duration),
+    /// Under Sentinel it is back, empty, before anyone notices.
+    RestartLeader,
+    FailOver,
+    /// Moves the Redis Cluster slot of the name with this index.
+    MoveSlot(usize),
+    /// Compacts etcd while a client's link is down, so that its watches cannot resume.
+    Compact(Victim),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Victim {
+    /// Whoever was last seen holding the long-held name.
+    Holder,
+    Worker(usize),
+}
+
+/// Faults are dealt from shuffled decks, so that even a short run meets every kind.
+pub(crate) fn deck(target: Target, workers: usize, random: &mut Rng) -> Vec<Blow> {
+    let mut deck = Vec::new();
+    // One length in four outlasts the lease.
+    for round in 0..8 {
+        let victim = |random: &mut Rng| match random.bool() {
+            true => Victim::Holder,
+            false => Victim::Worker(random.usize(..workers)),
+        };
+        let length = |random: &mut Rng| match round % 4 {
+            0 => LEASE.mul_f64(1.0 + random.f64() * 0.8),
+            _ => LEASE.mul_f64(random.f64().powi(2) * 0.8),
+        };
+        deck.push(Blow::Freeze(victim(random), length(random)));
+        if round < 4 {
+            deck.push(Blow::Kill(victim(random)));
+        }
+        if target.topology.is_some() {
+            let delay = Fault::Delay(length(random) / 2);
+            let other = if round < 4 { delay } else { Fault::LoseReplies };
+            deck.push(Blow::Link(victim(random), Fault::Cut, length(random)));
+            deck.push(Blow::Link(victim(random), other, length(random)));
+            deck.push(Blow::Link(victim(random), Fault::Reset, Duration::ZERO));
+        }
+    }
+    if let Some(topology) = target.topology {
+        deck.extend([
+            Blow::RestartServer(random.usize(..)),
+            Blow::FreezeServer(random.usize(..), LEASE.mul_f64(0.2 + random.f64())),
+            Blow::RestartLeader,
+        ]);
+        deck.extend(match topology {
+            Topology::RedisSentinel => Some(Blow::FailOver),
+            Topology::RedisCluster => Some(Blow::MoveSlot(random.usize(..))),
+            Topology::Etcd | Topology::EtcdCluster => Some(Blow::Compact(Victim::Worker(0))),
+            _ => None,
+        });
+    }
+    random.shuffle(&mut deck);
+    deck
+}
+
+impl Blow {
+    pub(crate) fn kind(self) -> &'static str {
+        match self {
+            Self::Kill(_) => "client killed",
+            Self::Freeze(..) => "client frozen",
+            Self::Link(_, Fault::Cut, _) => "link cut",
+            Self::Link(_, Fault::Delay(_), _) => "link delayed",
+            Self::Link(_, Fault::LoseReplies, _) => "replies lost",
+            Self::Link(..) => "link reset",
+            Self::RestartServer(_) => "server restarted",
+            Self::FreezeServer(..) => "server frozen",
+            Self::RestartLeader => "leader restarted",
+            Self::FailOver => "failover",
+            Self::MoveSlot(_) => "slot moved",
+            Self::Compact(_) => "compaction",
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Writes `docs/semantics.md` from real runs, and tests that its yes/no cells are still true.
+
+mod answers;
+mod figures;
+mod subject;
+
+use crate::support::{Outcome, block_on, site::Site, target::Target};
+use distributelock_conformance::{Failure, Suite};
+use futures_util::future::{LocalBoxFuture, join_all};
+use std::{fs, process::ExitCode, thread};
+use subject::Subject;
+use testbed::Setup;
+
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/semantics.md");
+const NOT_APPLICABLE: &str = "–";
+
+struct Row {
+    title: &'static str,
+    /// Whether it stops servers, and so runs after the other rows and alone.
+    disrupts: bool,
+    measure: Measure,
+}
+
+/// Fills one cell, with locks in the given space.
+type Measure = for<'a> fn(&'a Subject, &'a str) -> LocalBoxFuture<'a, Outcome<String>>;
+
+/// The columns. `None` is the `memory` driver.
+fn columns() -> impl Iterator<Item = Option<Target>> {
+    [None].into_iter().chain(Target::ALL.map(Some))
+}
+
+fn label(column: Option<Target>) -> &'static str {
+    column.map_or("memory", |target| target.label)
+}
+
+pub(crate) fn add_tests(suite: Suite) -> Suite {
+    columns().enumerate().fold(suite, |suite, (index, column)| {
+        let name = format!("{}::semantics_page_is_true", label(column));
+        suite.test(&name, column.and_then(Target::needs), move || {
+            let page = fs::read_to_string(PAGE)?;
+            let found = measure(answers::ROWS, &Subject::new(column.map(Site::start)))?;
+            for (row, found) in answers::ROWS.iter().zip(found) {
+                let line = page
+                    .lines()
+                    .find_map(|line| line.strip_prefix(&format!("| {} |", row.title)));
+                let written = line
+                    .and_then(|cells| cells.split('|').nth(index))
+                    .map(str::trim);
+                assert_eq!(
+                    written,
+                    Some(&*found),
+                    "docs/semantics.md is wrong about: {}",
+                    row.title
+                );
+            }
+            Ok(())
+        })
+    })
+}
+
+pub(crate) fn write_page() -> ExitCode {
+    let untuned =
+        |target: Target| Site::on(target, target.setup().map(Setup::untuned).map(Setup::start));
+    let write = || {
+        let page = include_str!("page.md")
+            .replace("{answers}", &table(answers::ROWS, Site::start)?)
+            .replace("{figures}", &table(figures::ROWS, untuned)?);
+        Outcome::Ok(fs::write(PAGE, page)?)
+    };
+    write().map_or_else(
+        |failure| {
+            eprintln!("{failure:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn table(rows: &[Row], start: fn(Target) -> Site) -> Outcome<String> {
+    // All servers are up before anything is timed.
+    let subjects: Vec<_> = columns()
+        .map(|column| Subject::new(column.map(start)))
+        .collect();
+    let cells = thread::scope(|scope| {
+        let runs: Vec<_> = subjects
+            .iter()
+            .map(|subject| scope.spawn(|| measure(rows, subject)))
+            .collect();
+        runs.into_iter()
+            .map(|run| run.join().expect("a measurement"))
+            .collect::<Outcome<Vec<_>>>()
+    })?;
+    let line = |title: &str, cells: Vec<String>| format!("| {title} | {} |", cells.join(" | "));
+    let mut lines = vec![
+        line(
+            "",
+            columns()
+                .map(|column| label(column).replace('_', " "))
+                .collect(),
+        ),
+        line("---", columns().map(|_| "---".into()).collect()),
+    ];
+    for (index, row) in rows.iter().enumerate() {
+        lines.push(line(
+            row.title,
+            cells.iter().map(|column| column[index].clone()).collect(),
+        ));
+    }
+    Ok(lines.join("\n"))
+}
+
+/// One column's cells. Rows that disrupt must be listed last.
+fn measure(rows: &[Row], subject: &Subject) -> Outcome<Vec<String>> {
+    let cell =
+        async |(index, row): (usize, &Row)| match (row.measure)(subject, &format!("row{index}"))
+            .await
+        {
+            Err(failure) if failure.is_inapplicable() => Ok(NOT_APPLICABLE.into()),
+            Err(failure) => Err(Failure::new(format!(
+                "{}, {}: {failure:#}",
+                subject.label(),
+                row.title
+            ))),
+            cell => cell,
+        };
+    let (alone, together): (Vec<_>, Vec<_>) =
+        rows.iter().enumerate().partition(|(_, row)| row.disrupts);
+    block_on(async {
+        let mut cells = join_all(together.into_iter().map(cell)).await;
+        for row in alone {
+            cells.push(cell(row).await);
+        }
+        cells.into_iter().collect()
+    })
+}

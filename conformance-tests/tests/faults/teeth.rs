@@ -1,0 +1,131 @@
+//! Shows that the checker bites: on broken drivers in real processes, and on small histories that
+//! each break one rule.
+
+use crate::{
+    checker::{self, RECOVERY_LIMIT, Rule},
+    history::{Event, Grant, History, Kind, What},
+    run,
+    schedule::{Blow, Victim},
+    support::{Outcome, flawed::Flaw, target::Target},
+};
+use distributelock_conformance::Suite;
+use fastrand::Rng;
+use std::{collections::BTreeSet, time::Duration};
+
+pub(crate) fn add_tests(suite: Suite) -> Suite {
+    suite
+        .test("checker::catches_a_driver_without_exclusion", None, || {
+            catches(Flaw::NoExclusion, Rule::Exclusion)
+        })
+        .test(
+            "checker::catches_a_driver_whose_token_repeats",
+            None,
+            || catches(Flaw::RepeatedToken, Rule::RisingTokens),
+        )
+        .test(
+            "checker::tells_each_rule_apart",
+            None,
+            tells_each_rule_apart,
+        )
+}
+
+fn broken_rules(history: &History) -> BTreeSet<Rule> {
+    checker::check(history)
+        .iter()
+        .map(|violation| violation.rule)
+        .collect()
+}
+
+fn catches(flaw: Flaw, rule: Rule) -> Outcome {
+    let blows = [
+        Blow::Freeze(Victim::Holder, run::LEASE),
+        Blow::Kill(Victim::Holder),
+    ];
+    let broken = broken_rules(&run::record(
+        Target::FILE,
+        Some(flaw),
+        &blows,
+        Rng::with_seed(1),
+    )?);
+    assert!(broken.contains(&rule), "the checker found only {broken:?}");
+    Ok(())
+}
+
+fn tells_each_rule_apart() -> Outcome {
+    use Kind::{Exclusive, Permit, Shared};
+    let only = |rule| BTreeSet::from([rule]);
+
+    let sound = history(&[
+        (Exclusive, 1, 0, 1),
+        (Shared, 0, 2, 4),
+        (Shared, 0, 3, 5),
+        (Exclusive, 2, 6, 7),
+    ]);
+    assert_eq!(broken_rules(&sound), BTreeSet::new());
+
+    for overlap in [
+        &[(Exclusive, 1, 0, 2), (Exclusive, 2, 1, 3)][..],
+        &[(Shared, 0, 0, 2), (Permit, 0, 1, 3)],
+        &[(Permit, 0, 0, 9), (Permit, 0, 1, 9), (Permit, 0, 2, 9)],
+    ] {
+        assert_eq!(broken_rules(&history(overlap)), only(Rule::Exclusion));
+    }
+
+    let repeat = history(&[(Exclusive, 1, 0, 1), (Exclusive, 1, 2, 3)]);
+    assert_eq!(broken_rules(&repeat), only(Rule::RisingTokens));
+
+    let mut stale = sound.clone();
+    for (writer, at) in [(3, 7), (0, 8)] {
+        let (grant, at) = (sound.events[writer].grant.clone(), Duration::from_secs(at));
+        stale.events.push(Event {
+            at,
+            grant,
+            what: What::WriteAccepted,
+        });
+    }
+    assert_eq!(broken_rules(&stale), only(Rule::NoStaleWrite));
+
+    let late = RECOVERY_LIMIT.as_secs() + 3;
+    for stays in [
+        &[(Exclusive, 1, 0, 1)][..],
+        &[(Exclusive, 1, 0, 1), (Exclusive, 2, late, late)],
+    ] {
+        let faults = vec![("a fault".into(), Duration::from_secs(2))];
+        assert_eq!(
+            broken_rules(&History {
+                faults,
+                ..history(stays)
+            }),
+            only(Rule::Progress)
+        );
+    }
+
+    assert_eq!(
+        broken_rules(&History {
+            leftovers: 1,
+            ..sound
+        }),
+        only(Rule::NothingLeft)
+    );
+    Ok(())
+}
+
+/// One worker's stays on one name: kind, token, and the seconds at which each began and ended.
+fn history(stays: &[(Kind, i64, u64, u64)]) -> History {
+    let event = |&(kind, token, since, until): &(_, _, _, _)| Event {
+        at: Duration::from_secs(until),
+        grant: Grant {
+            since: Duration::from_secs(since),
+            worker: 0,
+            name: "a".into(),
+            kind,
+            token,
+        },
+        what: What::Held,
+    };
+    History {
+        workers: 1,
+        events: stays.iter().map(event).collect(),
+        ..History::default()
+    }
+}

@@ -1,0 +1,206 @@
+//! A process that takes locks and reports each step as a line of JSON.
+//!
+//! A line on its input makes it finish its work and stay connected; the end of its input ends it.
+
+use crate::{
+    history::{Event, Grant, Kind, Moment, PERMITS, What, now},
+    store,
+    support::{
+        block_on,
+        flawed::{Flaw, Flawed},
+        site::connect,
+    },
+};
+use distributelock::{ErrorKind, Locker, Options, Request, Settings};
+use fastrand::Rng;
+use serde::{Deserialize, Serialize};
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
+use testbed::Pairs;
+use tokio::time::sleep;
+
+pub(crate) const JOB_VARIABLE: &str = "FAULT_RUN_JOB";
+
+/// Held for seconds at a time, so that most faults find it with a holder in mid-work.
+pub(crate) const LEAD: &str = "lead";
+pub(crate) const NAMES: [&str; 4] = [LEAD, "ledger", "mixed", "stock"];
+
+static FINISHING: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub(crate) worker: usize,
+    pub(crate) role: Role,
+    pub(crate) pairs: Pairs,
+    pub(crate) lease: Duration,
+    pub(crate) store: PathBuf,
+    /// Breaks the `file` driver.
+    pub(crate) flaw: Option<Flaw>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Role {
+    /// Takes all the [`NAMES`], in every way that the driver allows.
+    Contend { seed: u64, queue: bool },
+    /// Takes [`LEAD`] once, and keeps it until it is lost.
+    Hold,
+    /// Takes [`LEAD`] once with this `min_hold`, and releases it.
+    Linger(Duration),
+}
+
+pub(crate) fn main(job: &str) -> ! {
+    let job: Job = serde_json::from_str(job).expect("a job");
+    std::thread::spawn(|| {
+        io::stdin()
+            .lines()
+            .for_each(|_| FINISHING.store(true, Relaxed));
+        process::exit(0);
+    });
+    block_on(async {
+        let locker = job.connect().await;
+        match job.role {
+            Role::Contend { seed, queue } => {
+                job.contend(&locker, Rng::with_seed(seed), queue).await
+            }
+            Role::Hold => {
+                job.work(locker.lock(LEAD), Kind::Exclusive, Duration::MAX)
+                    .await
+            }
+            Role::Linger(min_hold) => {
+                job.work(
+                    locker.lock(LEAD).min_hold(min_hold),
+                    Kind::Exclusive,
+                    Duration::ZERO,
+                )
+                .await;
+            }
+        }
+        std::future::pending().await
+    })
+}
+
+impl Job {
+    async fn connect(&self) -> Locker {
+        loop {
+            let options = Options {
+                lease: self.lease,
+                ..Options::default()
+            };
+            let connected = match self.flaw {
+                None => connect(self.pairs.clone(), options).await,
+                Some(flaw) => {
+                    let file = Settings::from_pairs(self.pairs.clone())
+                        .expect("settings")
+                        .file;
+                    Locker::new(Flawed(flaw, file), options).await
+                }
+            };
+            match connected {
+                Ok(locker) => return locker,
+                Err(error) => assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}"),
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    async fn contend(&self, locker: &Locker, mut random: Rng, queue: bool) {
+        let lead = async {
+            while !FINISHING.load(Relaxed) {
+                let request = locker.lock(LEAD).wait(self.lease * 5);
+                self.work(request, Kind::Exclusive, self.lease * 2).await;
+                // Without a queue, asking again at once would starve the others.
+                sleep(Duration::from_millis(50)).await;
+            }
+        };
+        let errands = async |mut random: Rng| {
+            while !FINISHING.load(Relaxed) {
+                let (request, kind) = errand(locker, &mut random, queue);
+                let wait = Duration::from_millis([0, 20, 500, 3_000][random.usize(..4)]);
+                let work = self.work(
+                    request.wait(wait),
+                    kind,
+                    Duration::from_millis(random.u64(..40)),
+                );
+                // Some are cancelled, wherever they have got to.
+                let patience = if random.u8(..8) == 0 {
+                    random.u64(..10)
+                } else {
+                    u64::MAX
+                };
+                _ = tokio::time::timeout(Duration::from_millis(patience), work).await;
+                sleep(Duration::from_millis(random.u64(..150))).await;
+            }
+        };
+        tokio::join!(lead, errands(random.fork()), errands(random.fork()));
+    }
+
+    /// Takes the lock and writes to the store until `hold` has passed or the lock is lost.
+    async fn work(&self, request: Request, kind: Kind, hold: Duration) {
+        let guard = match request.await {
+            Ok(guard) => guard,
+            Err(error) if matches!(error.kind(), ErrorKind::Busy | ErrorKind::Unavailable) => {
+                return;
+            }
+            Err(error) => panic!("worker {}: {error}", self.worker),
+        };
+        let (since, worker) = (now(), self.worker);
+        let grant = |(name, token): (&str, _)| Grant {
+            since,
+            worker,
+            name: name.into(),
+            kind,
+            token,
+        };
+        let grants: Vec<_> = guard.tokens().map(grant).collect();
+        let report_all = |what, at| grants.iter().for_each(|grant| report(grant, what, at));
+        loop {
+            let at = now();
+            if !guard.is_held() {
+                return report_all(What::Lost, at);
+            }
+            report_all(What::Held, at);
+            if at - since >= hold || FINISHING.load(Relaxed) {
+                break;
+            }
+            // Like real code, it does not look again before writing. Frozen here, it writes late.
+            sleep(hold.min(Duration::from_millis(25))).await;
+            for grant in grants.iter().filter(|_| kind == Kind::Exclusive) {
+                let (verdict, at) =
+                    store::write(&self.store, &grant.name, grant.token).expect("the store");
+                report(grant, verdict, at);
+            }
+        }
+        // A release that fails is the library's to finish; the checker sees whether it does.
+        _ = guard.release().await;
+        report_all(What::Released, now());
+    }
+}
+
+fn errand(locker: &Locker, random: &mut Rng, queue: bool) -> (Request, Kind) {
+    match random.u8(..if queue { 9 } else { 4 }) {
+        0 | 1 => (locker.lock("stock"), Kind::Exclusive),
+        2 => (locker.lock_all(["stock", "ledger"]), Kind::Exclusive),
+        3 => (locker.lock("mixed"), Kind::Exclusive),
+        4 => (locker.lock("ledger").fair(), Kind::Exclusive),
+        5 | 6 => (locker.lock("mixed").shared(), Kind::Shared),
+        _ => (locker.lock("mixed").permits(PERMITS), Kind::Permit),
+    }
+}
+
+fn report(grant: &Grant, what: What, at: Moment) {
+    let event = Event {
+        at,
+        grant: grant.clone(),
+        what,
+    };
+    let line = serde_json::to_string(&event).expect("an event is JSON") + "\n";
+    // One short write to a pipe arrives whole or not at all, even from a process being killed.
+    if io::stdout().write_all(line.as_bytes()).is_err() {
+        process::exit(0);
+    }
+}

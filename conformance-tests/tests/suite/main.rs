@@ -1,0 +1,38 @@
+//! The conformance suite on every driver and topology, and the proof that it bites.
+
+mod harmless;
+#[path = "../support/mod.rs"]
+mod support;
+mod teeth;
+
+use distributelock_conformance::suite;
+use std::process::ExitCode;
+use support::{memory::Memory, site::Site, target::Target};
+use testbed::Topology;
+
+fn main() -> ExitCode {
+    let suite = suite! {
+        memory: Memory::default(),
+        file: Site::shared(Target::FILE),
+        #[ignore = "needs redis-server"]
+        redis: Site::shared(Target::REDIS),
+        #[ignore = "needs redis-server"]
+        redis_sentinel: Site::shared(Target::SENTINEL),
+        #[ignore = "needs redis-server"]
+        redis_cluster: Site::shared(Target::CLUSTER),
+        #[ignore = "needs ZooKeeper"]
+        zookeeper: Site::shared(Target::ZOOKEEPER),
+        #[ignore = "needs ZooKeeper"]
+        zookeeper_plain: Site::shared(Target::PLAIN),
+        #[ignore = "needs ZooKeeper"]
+        zookeeper_ensemble: Site::shared(Target::ENSEMBLE),
+        #[ignore = "needs etcd and --features etcd"]
+        etcd: Site::shared(Target::ETCD),
+        #[ignore = "needs etcd and --features etcd"]
+        etcd_cluster_with_a_dead_member: {
+            let servers = Topology::EtcdCluster.setup().one_node_dead().start();
+            Site::on(Target::ETCD_CLUSTER, Some(servers))
+        },
+    };
+    harmless::add_tests(teeth::add_tests(suite)).run()
+}

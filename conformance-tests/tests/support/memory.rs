@@ -1,0 +1,58 @@
+//! The `memory` driver as a backend, sound or flawed.
+
+use super::{
+    Outcome,
+    flawed::{Flaw, Flawed},
+    wire::Wire,
+};
+use distributelock::{Locker, Options, Result, memory::Store};
+use distributelock_conformance::{Abilities, Backend, Link, async_trait};
+use parking_lot::Mutex;
+use std::collections::HashMap;
+
+#[derive(Default)]
+pub(crate) struct Memory {
+    stores: Mutex<HashMap<String, Store>>,
+    flaw: Option<Flaw>,
+}
+
+impl Memory {
+    pub(crate) fn with(flaw: Flaw) -> Self {
+        Self {
+            flaw: Some(flaw),
+            ..Self::default()
+        }
+    }
+
+    fn store(&self, space: &str) -> Store {
+        self.stores.lock().entry(space.into()).or_default().clone()
+    }
+}
+
+#[async_trait]
+impl Backend for Memory {
+    fn abilities(&self) -> Abilities {
+        Abilities { queue: true }
+    }
+
+    async fn locker(&self, space: &str, options: Options) -> Result<Locker> {
+        let client = self.store(space).client();
+        match self.flaw {
+            Some(flaw) => Locker::new(Flawed(flaw, client), options).await,
+            None => Locker::new(client, options).await,
+        }
+    }
+
+    async fn link(&self, space: &str) -> Outcome<Box<dyn Link>> {
+        Ok(Box::new(Wire::to(self.store(space).client())))
+    }
+
+    async fn delete(&self, space: &str, name: &str) -> Outcome {
+        self.store(space).expire(name);
+        Ok(())
+    }
+
+    async fn stored(&self, space: &str) -> Outcome<usize> {
+        Ok(self.store(space).len())
+    }
+}

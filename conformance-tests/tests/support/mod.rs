@@ -1,0 +1,19 @@
+//! The backends that both the suite and the fault run are pointed at.
+
+#![allow(dead_code, reason = "each test binary uses a different part")]
+
+pub(crate) mod flawed;
+pub(crate) mod memory;
+pub(crate) mod site;
+mod storage;
+pub(crate) mod target;
+mod wire;
+
+pub(crate) type Outcome<T = ()> = Result<T, distributelock_conformance::Failure>;
+
+pub(crate) fn block_on<F: Future>(work: F) -> F::Output {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    runtime.expect("a runtime").block_on(work)
+}

@@ -1,0 +1,146 @@
+//! A running [`Target`], reached the way an application reaches it: through settings.
+
+use super::{Outcome, storage, target::Target};
+use distributelock::{Locker, Options, Result, Settings};
+use distributelock_conformance::{Abilities, Backend, Failure, Fault, Link, async_trait};
+use std::borrow::Borrow;
+use tempfile::TempDir;
+use testbed::{Deployment, Pairs, Relay};
+
+pub(crate) struct Site {
+    pub(crate) target: Target,
+    servers: Option<Box<dyn Borrow<Deployment> + Send + Sync>>,
+    folder: TempDir,
+}
+
+impl Site {
+    /// With servers of its own, which the caller may stop.
+    pub(crate) fn start(target: Target) -> Self {
+        Self::on(target, target.topology.map(|topology| topology.start()))
+    }
+
+    /// On the servers that all the tests of this process use.
+    pub(crate) fn shared(target: Target) -> Self {
+        Self::on(target, target.topology.map(|topology| topology.shared()))
+    }
+
+    pub(crate) fn on(
+        target: Target,
+        servers: Option<impl Borrow<Deployment> + Send + Sync + 'static>,
+    ) -> Self {
+        let servers = servers.map(|servers| Box::new(servers) as _);
+        Self {
+            target,
+            servers,
+            folder: tempfile::tempdir().expect("a temporary folder"),
+        }
+    }
+
+    pub(crate) fn servers(&self) -> Outcome<&Deployment> {
+        let servers = self.servers.as_deref().map(Borrow::borrow);
+        servers.ok_or_else(|| Failure::inapplicable("the `file` driver has no server"))
+    }
+
+    /// The settings of a client in `space`.
+    pub(crate) fn pairs(&self, space: &str) -> Pairs {
+        let driver = self.target.driver();
+        let mut pairs = self
+            .servers()
+            .map_or(vec![("type".into(), driver.into())], Deployment::pairs);
+        let (key, value) = match driver {
+            "file" => ("dir", self.folder.path().join(space).display().to_string()),
+            "redis" => ("key-prefix", format!("{space}:")),
+            _ => ("root", format!("/{space}")),
+        };
+        pairs.push((format!("{driver}.{key}"), value));
+        if self.target.plain {
+            pairs.push(("zookeeper.recipe".into(), "plain".into()));
+        }
+        pairs
+    }
+
+    /// The same, with Redis's wait after a restart left at its default.
+    pub(crate) fn pairs_for_restarts(&self, space: &str) -> Pairs {
+        let mut pairs = self.pairs(space);
+        pairs.retain(|(key, _)| key != "redis.restart-grace");
+        pairs
+    }
+}
+
+pub(crate) async fn connect(pairs: Pairs, options: Options) -> Result<Locker> {
+    let Options {
+        lease,
+        label,
+        token_base,
+    } = options;
+    distributelock::connect(&Settings {
+        lease,
+        label,
+        token_base,
+        ..Settings::from_pairs(pairs)?
+    })
+    .await
+}
+
+#[async_trait]
+impl Backend for Site {
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            queue: !self.target.plain,
+        }
+    }
+
+    async fn locker(&self, space: &str, options: Options) -> Result<Locker> {
+        connect(self.pairs(space), options).await
+    }
+
+    async fn link(&self, space: &str) -> Outcome<Box<dyn Link>> {
+        Ok(Box::new(Relayed::new(self.servers()?, self.pairs(space))))
+    }
+
+    async fn delete(&self, space: &str, name: &str) -> Outcome {
+        storage::delete(self.servers()?, space, name);
+        Ok(())
+    }
+
+    async fn stored(&self, space: &str) -> Outcome<usize> {
+        match self.servers() {
+            Ok(servers) => storage::count(servers, space).await,
+            Err(_) => Ok(storage::count_files(&self.folder.path().join(space))),
+        }
+    }
+}
+
+/// Settings whose every address leads through a relay.
+pub(crate) struct Relayed {
+    relay: Relay,
+    pub(crate) pairs: Pairs,
+}
+
+impl Relayed {
+    pub(crate) fn new(servers: &Deployment, direct: Pairs) -> Self {
+        let relay = servers.relay();
+        let pairs = direct
+            .into_iter()
+            .map(|(key, value)| (key, relay.reroute(&value)))
+            .collect();
+        Self { relay, pairs }
+    }
+}
+
+#[async_trait]
+impl Link for Relayed {
+    async fn locker(&self, options: Options) -> Result<Locker> {
+        connect(self.pairs.clone(), options).await
+    }
+
+    fn inject(&self, fault: Fault) {
+        match fault {
+            Fault::Cut => self.relay.cut(),
+            Fault::Delay(delay) => self.relay.delay(delay),
+            Fault::LoseReplies => self.relay.drop_replies(),
+            Fault::Reset => self.relay.reset(),
+            Fault::Heal => self.relay.heal(),
+        }
+    }
+}
