@@ -31,8 +31,8 @@ async fn main() -> Result<()> {
          INSERT INTO stock VALUES (42, 10, 0);",
     )?;
     let store = Store::new();
-    let first_host = store.client().locker(Options::default())?;
-    let second_host = store.client().locker(Options::default())?;
+    let first_host = store.client().locker(Options::default());
+    let second_host = store.client().locker(Options::default());
 
     let frozen = first_host.lock("stock:42").await?;
     let stale_count = read(&db, frozen.token())?;

@@ -32,8 +32,8 @@ async fn main() -> Result<()> {
         ..Options::default()
     };
     let north_link = store.client();
-    let north = north_link.locker(options("north"))?;
-    let south = store.client().locker(options("south"))?;
+    let north = north_link.locker(options("north"));
+    let south = store.client().locker(options("south"));
 
     let (cut_off, north_is_cut_off) = tokio::sync::oneshot::channel();
     let north_term = async {

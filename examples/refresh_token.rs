@@ -35,7 +35,7 @@ async fn main() -> Result<()> {
     let store = Store::new(); // Real hosts each call `distributelock::connect`.
     let mut workers = JoinSet::new();
     for _ in 0..10 {
-        workers.spawn(access_token(store.client().locker(Options::default())?));
+        workers.spawn(access_token(store.client().locker(Options::default())));
     }
     for token in workers.join_all().await {
         println!("using {}", token?);

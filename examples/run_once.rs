@@ -23,7 +23,7 @@ async fn on_timer(host: u32, locker: &Locker) -> Result<()> {
 async fn main() -> Result<()> {
     let store = Store::new(); // Real hosts each call `distributelock::connect`.
     for host in 1..=5 {
-        on_timer(host, &store.client().locker(Options::default())?).await?;
+        on_timer(host, &store.client().locker(Options::default())).await?;
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     Ok(())
