@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use distributelock_core::settings::lenient;
 use serde::Deserialize;
 
 /// Where the processes of one machine keep their locks.
@@ -11,5 +12,6 @@ pub struct FileSettings {
     /// A folder on a local disk, created if it is missing. Required.
     ///
     /// Processes exclude each other when they name the same folder.
+    #[serde(deserialize_with = "lenient")]
     pub dir: PathBuf,
 }

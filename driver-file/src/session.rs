@@ -1,0 +1,161 @@
+//! The driver interface, as jobs for the worker.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use distributelock_core::driver::{
+    Claim, DistributedLock, Driver, Expiry, Health, Order, Placed, REQUEST_TIMEOUT, Record, Terms,
+    async_trait,
+};
+use distributelock_core::{Error, ErrorKind, Key, Result};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use crate::FileSettings;
+use crate::id::Id;
+use crate::store::Store;
+use crate::worker::Worker;
+
+/// How many queues one job reads, so that other requests get a turn in between.
+const CHUNK: usize = 256;
+
+#[async_trait]
+impl Driver for FileSettings {
+    fn name(&self) -> &'static str {
+        "file"
+    }
+
+    async fn open(&self, lease: Duration) -> Result<Arc<dyn DistributedLock>> {
+        let dir = self.dir.clone();
+        if dir.as_os_str().is_empty() {
+            return Err(Error::new(
+                ErrorKind::InvalidConfig,
+                "`file.dir` is not set",
+            ));
+        }
+        let worker = bounded(&dir, Worker::start(dir.clone())).await?;
+        let session = Session { dir, lease, worker };
+        if let Err(error) = session.run(Store::sweep).await {
+            tracing::debug!(%error, "cannot remove the files of dead sessions");
+        }
+        Ok(Arc::new(session))
+    }
+}
+
+struct Session {
+    dir: PathBuf,
+    lease: Duration,
+    worker: Worker,
+}
+
+impl Session {
+    async fn run<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Store) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        bounded(&self.dir, self.worker.run(job)).await
+    }
+}
+
+#[async_trait]
+impl DistributedLock for Session {
+    fn terms(&self) -> Terms {
+        Terms::new(self.lease, Expiry::Never)
+    }
+
+    async fn enqueue(&self, claim: &Claim) -> Result<Placed> {
+        let claim = claim.clone();
+        self.run(move |store| store.enqueue(&claim)).await
+    }
+
+    async fn wait(&self, claim: &Claim) -> Result<Option<Order>> {
+        let (owner, (waiter, granted)) = (claim.owner, oneshot::channel());
+        let registered = self
+            .worker
+            .run(move |store| store.wait(owner, waiter))
+            .await;
+        registered.map_err(|error| explain(&self.dir, error))?;
+        Ok(granted.await.ok())
+    }
+
+    async fn release(&self, claim: &Claim, _linger: Duration) -> Result<()> {
+        let owner = claim.owner;
+        self.run(move |store| store.release(owner)).await
+    }
+
+    async fn renew(&self, live: &[Claim]) -> Result<Vec<Health>> {
+        // Also with no claim, so that a session whose file was removed is replaced.
+        self.run(|store| store.confirm()).await?;
+        let mut healths = Vec::new();
+        for claims in live.chunks(CHUNK) {
+            let owners: Vec<_> = claims.iter().map(|claim| claim.owner).collect();
+            healths.extend(self.run(move |store| store.health(&owners)).await?);
+        }
+        Ok(healths)
+    }
+
+    async fn inspect(&self, key: Option<&Key>) -> Result<Vec<Record>> {
+        let queues = match key {
+            Some(key) => vec![Id::of(key)],
+            None => self.run(|store| store.queues()).await?,
+        };
+        let mut records = Vec::new();
+        for ids in queues.chunks(CHUNK).map(<[Id]>::to_vec) {
+            records.extend(self.run(move |store| store.records(&ids)).await?);
+        }
+        Ok(records)
+    }
+
+    async fn evict(&self, record: &Record) -> Result<()> {
+        let (id, Some(order)) = (Id::of(&record.key), record.order) else {
+            return Ok(());
+        };
+        self.run(move |store| store.evict(id, order)).await
+    }
+
+    async fn close(&self) {
+        let _ = timeout(REQUEST_TIMEOUT, self.worker.stop()).await;
+    }
+}
+
+async fn bounded<T>(dir: &Path, request: impl Future<Output = io::Result<T>>) -> Result<T> {
+    let outcome = timeout(REQUEST_TIMEOUT, request).await;
+    let outcome = outcome.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
+    outcome.map_err(|error| explain(dir, error))
+}
+
+fn explain(dir: &Path, error: io::Error) -> Error {
+    use io::ErrorKind as Io;
+    let (kind, advice) = match error.kind() {
+        Io::PermissionDenied | Io::ReadOnlyFilesystem => (
+            ErrorKind::Denied,
+            "every user needs to write to it, and a shared one must not be sticky",
+        ),
+        Io::AlreadyExists | Io::NotADirectory | Io::InvalidFilename | Io::InvalidInput => {
+            (ErrorKind::InvalidConfig, "`file.dir` must name a folder")
+        }
+        Io::Unsupported => (
+            ErrorKind::Unsupported,
+            "it must be on a file system with locks",
+        ),
+        Io::NotFound => (
+            ErrorKind::Lost,
+            "its files must not be removed while in use",
+        ),
+        Io::TimedOut => (
+            ErrorKind::Unavailable,
+            "look for a stopped process that uses it",
+        ),
+        _ => (
+            ErrorKind::Unavailable,
+            "check its disk and the limit on open files",
+        ),
+    };
+    Error::new(
+        kind,
+        format!("cannot use the folder {dir:?}: {error}; {advice}"),
+    )
+    .with_source(error)
+}
