@@ -80,15 +80,13 @@ impl FromText for bool {
 
 impl FromText for u32 {
     fn from_text(text: &str) -> Result<Self, String> {
-        text.parse()
-            .map_err(|_| format!("expected a count such as 1, not {text:?}"))
+        text.parse().map_err(|_| format!("expected a count such as 1, not {text:?}"))
     }
 }
 
 impl FromText for i64 {
     fn from_text(text: &str) -> Result<Self, String> {
-        text.parse()
-            .map_err(|_| format!("expected a whole number below 2^63, not {text:?}"))
+        text.parse().map_err(|_| format!("expected a whole number below 2^63, not {text:?}"))
     }
 }
 

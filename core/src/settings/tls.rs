@@ -44,9 +44,7 @@ impl TlsSettings {
             (Some(cert), Some(key)) => Some((read("cert", cert)?, read("key", key)?)),
             (None, None) => None,
             _ => {
-                return Err(invalid(
-                    "set both `tls.cert` and `tls.key`, or neither".into(),
-                ));
+                return Err(invalid("set both `tls.cert` and `tls.key`, or neither".into()));
             }
         };
         let ca = self.ca.as_deref().map(|ca| read("ca", ca)).transpose()?;
@@ -64,9 +62,7 @@ fn read(setting: &str, path: &Path) -> Result<String> {
     const PEM_MARK: &str = "-----BEGIN";
     // The error below shows the path, which must not be a pasted private key.
     if path.to_string_lossy().contains(PEM_MARK) {
-        return Err(invalid(format!(
-            "`tls.{setting}` takes the path of a file, not its contents"
-        )));
+        return Err(invalid(format!("`tls.{setting}` takes the path of a file, not its contents")));
     }
     let problem = match fs::read_to_string(path) {
         Ok(text) if text.contains(PEM_MARK) => return Ok(text),
@@ -74,9 +70,7 @@ fn read(setting: &str, path: &Path) -> Result<String> {
         Err(error) => error.to_string(),
     };
     let path = path.display();
-    Err(invalid(format!(
-        "cannot read `tls.{setting}`, {path}, as PEM: {problem}"
-    )))
+    Err(invalid(format!("cannot read `tls.{setting}`, {path}, as PEM: {problem}")))
 }
 
 fn invalid(text: String) -> Error {

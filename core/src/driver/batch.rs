@@ -1,0 +1,121 @@
+//! Group commit: requests that arrive while one is in flight go out together.
+
+use parking_lot::Mutex;
+use tokio::runtime::{self, Handle};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{Error, ErrorKind, Result};
+
+/// Sends a batch of requests to a backend.
+pub trait Commit: Send + 'static {
+    /// One request.
+    type Request: Send + 'static;
+    /// Its reply.
+    type Reply: Send + 'static;
+
+    /// The most requests in a batch.
+    const LIMIT: usize;
+
+    /// Gives one outcome for each request, in order, within a bounded time.
+    ///
+    /// # Errors
+    ///
+    /// An outer error fails the whole batch.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropped only when its runtime ends.
+    fn commit(
+        &mut self,
+        batch: &[Self::Request],
+    ) -> impl Future<Output = Result<Vec<Result<Self::Reply>>>> + Send;
+}
+
+type Job<C> = (<C as Commit>::Request, oneshot::Sender<Result<<C as Commit>::Reply>>);
+
+/// A task that commits one batch at a time. A lone request never waits for company.
+pub struct Batcher<C: Commit>(mpsc::UnboundedSender<Job<C>>);
+
+impl<C: Commit> Batcher<C> {
+    /// Starts the task on the current runtime. It ends when this is dropped.
+    pub fn spawn(committer: C) -> Self {
+        let (sender, jobs) = mpsc::unbounded_channel();
+        tokio::spawn(serve(committer, jobs));
+        Self(sender)
+    }
+
+    /// Queues `request` at once, and gives its reply.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped before its batch starts, the request is not sent. Otherwise it
+    /// runs to its end.
+    pub fn submit(&self, request: C::Request) -> impl Future<Output = Result<C::Reply>> + use<C> {
+        let (sender, reply) = oneshot::channel();
+        // If the task has ended, this drops `sender`, which `reply` reports.
+        let _ = self.0.send((request, sender));
+        async {
+            reply.await.unwrap_or_else(|_| {
+                Err(Error::new(ErrorKind::Unavailable, "the request ended with no reply"))
+            })
+        }
+    }
+}
+
+async fn serve<C: Commit>(mut committer: C, mut jobs: mpsc::UnboundedReceiver<Job<C>>) {
+    let mut arrived = Vec::new();
+    while jobs.recv_many(&mut arrived, C::LIMIT).await > 0 {
+        let wanted = arrived.drain(..).filter(|(_, caller)| !caller.is_closed());
+        let (batch, callers): (Vec<_>, Vec<_>) = wanted.unzip();
+        if batch.is_empty() {
+            continue;
+        }
+        let outcomes = committer.commit(&batch).await;
+        let outcomes =
+            outcomes.unwrap_or_else(|error| batch.iter().map(|_| Err(error.clone())).collect());
+        for (caller, outcome) in callers.into_iter().zip(outcomes) {
+            let _ = caller.send(outcome);
+        }
+    }
+}
+
+/// A [`Batcher`] for each calling runtime and route `R`.
+///
+/// Where connections are interchangeable, one on the caller's own runtime saves two thread
+/// switches a request, which on a fast network cost as much as the request.
+pub struct LocalBatchers<R, C: Commit>(Mutex<Vec<(runtime::Id, R, Batcher<C>)>>);
+
+impl<R, C: Commit> Default for LocalBatchers<R, C> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<R: PartialEq, C: Commit> LocalBatchers<R, C> {
+    /// [`Batcher::submit`] on the current runtime's batcher for `route`, which `start` makes the
+    /// first time.
+    pub fn submit<S: FnOnce(&R) -> C>(
+        &self,
+        route: R,
+        request: C::Request,
+        start: S,
+    ) -> impl Future<Output = Result<C::Reply>> + use<R, C, S> {
+        let here = Handle::current().id();
+        let mut batchers = self.0.lock();
+        batchers.retain(|(_, _, batcher)| !batcher.0.is_closed());
+        if let Some((_, _, batcher)) =
+            batchers.iter().find(|(id, to, _)| *id == here && *to == route)
+        {
+            return batcher.submit(request);
+        }
+        let batcher = Batcher::spawn(start(&route));
+        let reply = batcher.submit(request);
+        batchers.push((here, route, batcher));
+        reply
+    }
+
+    /// Ends every batcher, and so closes its connection.
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+}

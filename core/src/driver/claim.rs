@@ -1,0 +1,107 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use super::Order;
+use crate::{Key, Mode};
+
+/// Opens every [`Note`], and names the version of the stored format.
+const FORMAT: &str = "dl1";
+
+/// One acquisition's identity. No other acquisition, by any client, has the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Owner {
+    /// Random, and the same for all claims of one `Locker`.
+    pub client: u64,
+    /// Counts that `Locker`'s claims.
+    pub serial: u64,
+}
+
+/// Lower-case hexadecimal: 16 digits of `client`, then `serial`.
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}{:x}", self.client, self.serial)
+    }
+}
+
+/// One request for a name.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    /// The lock's name.
+    pub key: Key,
+    /// Who asks.
+    pub owner: Owner,
+    /// Whether it joins the queue if it cannot be granted at once.
+    pub waits: bool,
+    /// What to store with it.
+    pub note: Note,
+}
+
+/// What a record tells other clients about its claim.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Note {
+    /// How it shares the name.
+    pub mode: Mode,
+    /// When it asked, by its client's wall clock. Only shown, never relied on.
+    pub since: SystemTime,
+    /// Its client's label.
+    pub label: Arc<str>,
+}
+
+impl Note {
+    /// The inverse of `Display`. `None` for what another library stored.
+    pub fn parse(stored: &[u8]) -> Option<Self> {
+        let mut words = str::from_utf8(stored).ok()?.splitn(4, ' ');
+        words.next().filter(|&format| format == FORMAT)?;
+        Some(Self {
+            mode: Mode::parse(words.next()?)?,
+            since: UNIX_EPOCH.checked_add(Duration::from_millis(words.next()?.parse().ok()?))?,
+            label: words.next()?.into(),
+        })
+    }
+
+    /// The mode of a record, which is exclusive if it is another library's.
+    pub fn mode_of(note: Option<&Self>) -> Mode {
+        note.map_or(Mode::Exclusive, |note| note.mode)
+    }
+}
+
+/// `dl1 <mode> <milliseconds since 1970> <label>`. Backends store this text.
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let since = self.since.duration_since(UNIX_EPOCH).unwrap_or_default();
+        write!(f, "{FORMAT} {} {} {}", self.mode, since.as_millis() as u64, self.label)
+    }
+}
+
+/// A holder or waiter as the backend stores it.
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// The lock's name.
+    pub key: Key,
+    /// Whatever the driver needs to [evict](super::DistributedLock::evict) it.
+    pub id: Vec<u8>,
+    /// Whether it holds the lock.
+    pub holding: bool,
+    /// The order that it was or will be granted with, if that is known.
+    pub order: Option<Order>,
+    /// `None` for another library's record.
+    pub note: Option<Note>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn notes_are_the_stored_format() {
+        let note = Note {
+            mode: Mode::Permits(4),
+            since: UNIX_EPOCH + Duration::from_millis(1234),
+            label: "web 1".into(),
+        };
+        assert_eq!(note.to_string(), "dl1 permits:4 1234 web 1");
+        assert_eq!(Note::parse(b"dl1 permits:4 1234 web 1"), Some(note));
+        assert_eq!(Note::parse(b"10.0.0.7"), None);
+    }
+}

@@ -1,0 +1,262 @@
+//! The list-and-watch loop, for backends that report each change of a queue.
+//!
+//! A session keeps one copy of the queue for each name that it waits on. The copy is exact as of
+//! some moment, so a waiter that it admits has both its own record and nobody in its way, and a
+//! hand-over needs no request at all.
+
+use std::collections::HashMap;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{oneshot, watch};
+use tokio::time::{sleep, timeout};
+
+use super::{Queue, async_trait};
+use crate::timing::backoff;
+use crate::{Error, ErrorKind, Key, Mode, Result};
+
+/// A name stays watched for one to two of these after its last waiter, ready for the next.
+const IDLE: Duration = Duration::from_millis(250);
+
+/// Watches a queue on the backend.
+#[async_trait]
+pub trait Follow: Send + Sync + 'static {
+    /// Starts a watch on `key`, then [applies](Line::apply) the records that it has, then each
+    /// later change in order. It returns as soon as a change may have been missed.
+    ///
+    /// # Errors
+    ///
+    /// After `Unavailable` or `Lost` it is called again; any other error goes to the waiters.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping it must end the watch.
+    async fn follow(&self, key: &Key, line: &Line) -> Result<()>;
+}
+
+/// A change of one name's queue. Records are known by an id that is unique within the name.
+#[derive(Clone, Debug)]
+pub enum Change {
+    /// A record exists.
+    Joined {
+        /// The record.
+        id: Arc<str>,
+        /// Its place: lower is earlier.
+        rank: i64,
+        /// How it shares the name.
+        mode: Mode,
+    },
+    /// The record with this id is gone.
+    Left(Arc<str>),
+}
+
+/// The queues that one session waits on.
+pub struct Lines(Arc<Shared>);
+
+struct Shared {
+    source: Arc<dyn Follow>,
+    reread_every: Duration,
+    runtime: Handle,
+    lines: Mutex<HashMap<Key, Arc<Line>>>,
+    closed: watch::Sender<bool>,
+}
+
+impl Lines {
+    /// Follows queues on the current runtime. As a safety net each is read again from scratch
+    /// after `reread_every`.
+    pub fn new(source: Arc<dyn Follow>, reread_every: Duration) -> Self {
+        Self(Arc::new(Shared {
+            source,
+            reread_every,
+            runtime: Handle::current(),
+            lines: Mutex::default(),
+            closed: watch::Sender::new(false),
+        }))
+    }
+
+    /// Waits until the record `id` holds `key`.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Follow::follow`] that do not pass.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe: the record is not touched.
+    pub async fn admitted(&self, key: &Key, id: Arc<str>) -> Result<()> {
+        self.wait(key, |state, waiter| drop(state.for_turn.insert(id, waiter))).await
+    }
+
+    /// Waits until `key` has no record.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Follow::follow`] that do not pass.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe.
+    pub async fn vacated(&self, key: &Key) -> Result<()> {
+        self.wait(key, |state, waiter| state.for_vacancy.push(waiter)).await
+    }
+
+    /// How many records `key` had a moment ago, if it is being followed.
+    pub fn len(&self, key: &Key) -> Option<usize> {
+        let lines = self.0.lines.lock();
+        lines.get(key)?.0.lock().copy.as_ref().map(|copy| copy.queue.len())
+    }
+
+    /// Ends every watch.
+    pub fn close(&self) {
+        self.0.closed.send_replace(true);
+    }
+
+    async fn wait(&self, key: &Key, register: impl FnOnce(&mut State, Waiter)) -> Result<()> {
+        let (waiter, outcome) = oneshot::channel();
+        {
+            let mut lines = self.0.lines.lock();
+            let line = lines.entry(key.clone()).or_insert_with(|| {
+                let line = Arc::new(Line::default());
+                self.0.runtime.spawn(self.0.clone().tend(key.clone(), line.clone()));
+                line
+            });
+            let mut state = line.0.lock();
+            state.used = true;
+            register(&mut state, waiter);
+            state.wake();
+        }
+        let closed = |_| Err(Error::new(ErrorKind::Lost, "the session has ended"));
+        outcome.await.unwrap_or_else(closed)
+    }
+}
+
+impl Drop for Lines {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl Shared {
+    async fn tend(self: Arc<Self>, key: Key, line: Arc<Line>) {
+        let mut closed = self.closed.subscribe();
+        tokio::select! {
+            () = self.keep_following(&key, &line) => {}
+            () = self.remove_when_idle(&key, &line) => {}
+            _ = closed.wait_for(|closed| *closed) => drop(self.lines.lock().remove(&key)),
+        }
+    }
+
+    async fn keep_following(&self, key: &Key, line: &Line) {
+        let mut pauses = backoff();
+        loop {
+            let outcome = timeout(self.reread_every, self.source.follow(key, line)).await;
+            if line.0.lock().copy.take().is_some() {
+                pauses = backoff();
+            }
+            match outcome {
+                Ok(Err(error)) if !error.is_transient() => line.0.lock().fail(&error),
+                Ok(outcome) => tracing::debug!(?key, ?outcome, "a watch broke; reading again"),
+                Err(_) => continue,
+            }
+            sleep(pauses.next().unwrap_or_default()).await;
+        }
+    }
+
+    async fn remove_when_idle(&self, key: &Key, line: &Line) {
+        loop {
+            sleep(IDLE).await;
+            let mut lines = self.lines.lock();
+            if line.0.lock().is_idle() {
+                lines.remove(key);
+                let room = 2 * lines.len();
+                lines.shrink_to(room);
+                return;
+            }
+        }
+    }
+}
+
+/// A session's copy of one name's queue.
+#[derive(Default)]
+pub struct Line(Mutex<State>);
+
+impl Line {
+    /// Applies changes that happened together, and wakes the waiters whose turn it is.
+    pub fn apply(&self, changes: impl IntoIterator<Item = Change>) {
+        let mut state = self.0.lock();
+        let copy = state.copy.get_or_insert_default();
+        for change in changes {
+            match change {
+                Change::Joined { id, rank, mode } => {
+                    copy.remove(&id);
+                    copy.ranks.insert(id.clone(), rank);
+                    copy.queue.insert((rank, id), mode, ());
+                }
+                Change::Left(id) => copy.remove(&id),
+            }
+        }
+        state.wake();
+    }
+}
+
+type Waiter = oneshot::Sender<Result<()>>;
+
+#[derive(Default)]
+struct State {
+    /// `None` until the first read, and after a break.
+    copy: Option<QueueCopy>,
+    for_turn: HashMap<Arc<str>, Waiter>,
+    for_vacancy: Vec<Waiter>,
+    used: bool,
+}
+
+#[derive(Default)]
+struct QueueCopy {
+    queue: Queue<(i64, Arc<str>)>,
+    ranks: HashMap<Arc<str>, i64>,
+}
+
+impl QueueCopy {
+    fn remove(&mut self, id: &str) {
+        if let Some((id, rank)) = self.ranks.remove_entry(id) {
+            self.queue.remove(&(rank, id));
+        }
+    }
+}
+
+impl State {
+    fn wake(&mut self) {
+        let Some(copy) = &self.copy else { return };
+        if copy.queue.is_empty() {
+            for waiter in self.for_vacancy.drain(..) {
+                let _ = waiter.send(Ok(()));
+            }
+        }
+        for ((_, id), ()) in copy.queue.admitted() {
+            if self.for_turn.is_empty() {
+                break;
+            }
+            if let Some(waiter) = self.for_turn.remove(id) {
+                let _ = waiter.send(Ok(()));
+            }
+        }
+    }
+
+    fn fail(&mut self, error: &Error) {
+        let for_turn = self.for_turn.drain().map(|(_, waiter)| waiter);
+        for waiter in for_turn.chain(self.for_vacancy.drain(..)) {
+            let _ = waiter.send(Err(error.clone()));
+        }
+    }
+
+    /// Whether nobody has waited since the last call.
+    fn is_idle(&mut self) -> bool {
+        self.for_turn.retain(|_, waiter| !waiter.is_closed());
+        self.for_vacancy.retain(|waiter| !waiter.is_closed());
+        let waiting = !self.for_turn.is_empty() || !self.for_vacancy.is_empty();
+        !mem::replace(&mut self.used, waiting) && !waiting
+    }
+}

@@ -1,0 +1,228 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use tokio::time::{sleep, timeout};
+
+use crate::client::Client;
+use crate::driver::{Driver, Note, Record};
+use crate::keeper::Keeper;
+use crate::timing::REQUEST_TIMEOUT;
+use crate::{
+    Entry, Error, Guard, Key, Options, Request, Result, blocking, memory, names, telemetry,
+};
+
+/// A client of one lock backend. Clones are cheap and share its session.
+///
+/// Renewal and clean-up run on a thread of its own, so it does not depend on the runtime that made
+/// it. Dropping the last clone, and the last [`Guard`], waits up to a second for pending releases.
+///
+/// ```
+/// # use distributelock_core::Locker;
+/// # #[tokio::main] async fn main() -> distributelock_core::Result<()> {
+/// let locker = Locker::memory();
+/// let guard = locker.lock("stock:42").await?;
+/// assert!(locker.try_lock("stock:42").await?.is_none());
+/// guard.release().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Locker(Arc<Handle>);
+
+/// Counts the application's handles apart from the keeper's, to notice the last one go.
+struct Handle(Arc<Client>);
+
+impl Locker {
+    /// Connects to the backend that `driver` describes.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidConfig`, `Denied`, or `Unavailable` within 5 s.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe: a session that was opened is closed again.
+    pub async fn new(driver: impl Driver, options: Options) -> Result<Self> {
+        let locker = Self::unconnected(driver, options, Keeper::on_own_thread());
+        locker.connect().await?;
+        Ok(locker)
+    }
+
+    /// A `Locker` with a store of its own in memory, for unit tests. It follows tokio's paused time.
+    ///
+    /// For several clients, leases that expire and faults, see [`memory::Store`].
+    pub fn memory() -> Self {
+        memory::Store::without_expiry().client().locker(Options::default())
+    }
+
+    /// A request for the lock `name`: any non-empty text up to 1,024 bytes.
+    pub fn lock(&self, name: impl AsRef<str>) -> Request {
+        self.lock_all([name])
+    }
+
+    /// A request for up to 10,000 names, all or nothing, under one deadline.
+    ///
+    /// The names are taken in sorted order, so two such requests never deadlock. Each has a token of
+    /// its own, and the lock is lost if any is.
+    pub fn lock_all(&self, names: impl IntoIterator<Item: AsRef<str>>) -> Request {
+        Request::new(self.clone(), names::sorted(names))
+    }
+
+    /// Takes the exclusive lock `name` if it is free.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Request`], except `Busy`.
+    ///
+    /// # Cancel safety
+    ///
+    /// That of [`Request`].
+    pub async fn try_lock(&self, name: impl AsRef<str>) -> Result<Option<Guard>> {
+        self.lock(name).try_lock().await
+    }
+
+    /// The holders and waiters of `name`, in queue order, other clients' included.
+    ///
+    /// Tasks of one `Locker` that share a place in the queue show as one entry.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidKey`, `Unavailable` or `Denied`.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe: it only reads.
+    pub async fn status(&self, name: impl AsRef<str>) -> Result<Vec<Entry>> {
+        Ok(self.entries(self.inspect(Some(&Key::new(name.as_ref())?)).await?))
+    }
+
+    /// The [`status`](Self::status) of every name in use, sorted by name.
+    ///
+    /// # Errors
+    ///
+    /// `Unavailable` or `Denied`.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe: it only reads.
+    pub async fn list(&self) -> Result<Vec<Entry>> {
+        let mut entries = self.entries(self.inspect(None).await?);
+        entries.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(entries)
+    }
+
+    /// Removes the holders of `name`, whoever they are, and says who they were.
+    ///
+    /// They learn of it only at their next renewal, so until then there can be two holders: this is
+    /// for an operator, and tokens are what protects the data.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidKey`, `Unavailable` or `Denied`.
+    ///
+    /// # Cancel safety
+    ///
+    /// Some of the holders may have been removed.
+    pub async fn force_release(&self, name: impl AsRef<str>) -> Result<Vec<Entry>> {
+        let (client, key) = (self.client(), Key::new(name.as_ref())?);
+        let mut holders = self.inspect(Some(&key)).await?;
+        holders.retain(|record| record.holding);
+        let evictions = holders
+            .iter()
+            .map(|holder| client.ask(move |driver| async move { driver.evict(holder).await }));
+        try_join_all(evictions).await.map_err(|error| self.locate(error, Some(&key)))?;
+        client.renew_now();
+        Ok(self.entries(holders))
+    }
+
+    /// Ends this `Locker` and its clones: waiting and later requests fail with `Unavailable`.
+    ///
+    /// It waits briefly for pending releases, and for the whole of any
+    /// [`min_hold`](Request::min_hold) that the backend cannot keep by itself. A live [`Guard`]
+    /// keeps its lock, and its session, until it is released.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe: the rest goes on in the background.
+    pub async fn close(&self) {
+        self.client().close().await;
+    }
+
+    /// The lease that the backend granted, which may differ from the one asked for.
+    pub fn lease(&self) -> Duration {
+        let client = self.client();
+        client.first_session().map_or(client.options.lease, |session| session.terms.lease)
+    }
+
+    /// The backend's name, such as `redis`.
+    pub fn backend(&self) -> &'static str {
+        self.client().backend
+    }
+
+    /// The same `Locker` for code with no runtime.
+    pub fn blocking(&self) -> blocking::Locker {
+        blocking::Locker::from(self.clone())
+    }
+
+    pub(crate) fn unconnected(driver: impl Driver, options: Options, keeper: Keeper) -> Self {
+        Self(Arc::new(Handle(Arc::new(Client::new(Box::new(driver), options, keeper)))))
+    }
+
+    pub(crate) async fn connect(&self) -> Result<()> {
+        let session = self.client().session().await.map_err(|error| {
+            let error = if error.is_transient() { error.into_unavailable() } else { error };
+            self.locate(error, None)
+        })?;
+        if let Some((delay, reason)) = &session.terms.delay {
+            telemetry::start_delayed(*delay, reason);
+            sleep(*delay).await;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn client(&self) -> &Arc<Client> {
+        &self.0.0
+    }
+
+    async fn inspect(&self, key: Option<&Key>) -> Result<Vec<Record>> {
+        let client = self.client();
+        let _ = timeout(REQUEST_TIMEOUT, client.departures.all_settled()).await;
+        let records = client.ask(|driver| async move { driver.inspect(key).await }).await;
+        records.map_err(|error| self.locate(error, key))
+    }
+
+    fn entries(&self, records: Vec<Record>) -> Vec<Entry> {
+        let options = &self.client().options;
+        let entry = |Record { key, holding, order, note, .. }| Entry {
+            key,
+            holding,
+            mode: Note::mode_of(note.as_ref()),
+            token: order.filter(|_| holding).and_then(|order| options.token(order, 0).ok()),
+            age: note.as_ref().map(|note| note.since.elapsed().unwrap_or_default()),
+            label: note.map(|note| note.label.to_string()),
+        };
+        records.into_iter().map(entry).collect()
+    }
+
+    fn locate(&self, error: Error, key: Option<&Key>) -> Error {
+        key.into_iter().fold(error.with_backend(self.backend()), Error::with_key)
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.0.stop();
+        self.0.renew_now();
+        // A keeper on the caller's runtime could not run while this blocks.
+        if !self.0.keeper.follows_caller() {
+            self.0.departures.flush();
+        }
+    }
+}
+
+impl fmt::Debug for Locker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Locker").field("backend", &self.backend()).finish_non_exhaustive()
+    }
+}

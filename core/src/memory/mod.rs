@@ -1,0 +1,131 @@
+//! Locks in memory, for tests: several clients on one store, leases that expire, and faults.
+//!
+//! ```
+//! use distributelock_core::{ErrorKind, Options, memory::Store};
+//!
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)]
+//! # async fn main() -> distributelock_core::Result<()> {
+//! let store = Store::new();
+//! let client = store.client();
+//! let locker = client.locker(Options::default());
+//! let guard = locker.lock("job").await?;
+//!
+//! client.disconnect();
+//! assert_eq!(locker.try_lock("other").await.unwrap_err().kind(), ErrorKind::Unavailable);
+//! guard.lost().await;
+//!
+//! let rival = store.client().locker(Options::default());
+//! assert!(rival.lock("job").await?.token() > guard.token());
+//! # Ok(()) }
+//! ```
+
+mod session;
+mod table;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use self::session::Session;
+use self::table::Table;
+use crate::driver::{DistributedLock, Driver, Expiry, async_trait};
+use crate::keeper::Keeper;
+use crate::{Key, Locker, Options, Result};
+
+/// What stands in for the server. Clones share it.
+#[derive(Clone)]
+pub struct Store {
+    table: Arc<Mutex<Table>>,
+    expiry: Expiry,
+}
+
+impl Store {
+    /// An empty store.
+    pub fn new() -> Self {
+        Self { table: Arc::default(), expiry: Expiry::PerClaim }
+    }
+
+    /// For a store with one client, where a lease would protect nobody, and a jump of a paused
+    /// clock should not look like a frozen process.
+    pub(crate) fn without_expiry() -> Self {
+        Self { expiry: Expiry::Never, ..Self::new() }
+    }
+
+    /// A new client, with a link of its own that can be cut.
+    pub fn client(&self) -> Client {
+        Client { store: self.clone(), connected: watch::Sender::new(true) }
+    }
+
+    /// Removes the holders of `name`, as if their leases had run out. They are told `Lost` at
+    /// their next renewal.
+    pub fn expire(&self, name: &str) {
+        let Ok(key) = Key::new(name) else { return };
+        let mut table = self.table.lock();
+        for holder in table.records(Some(&key)).iter().filter(|record| record.holding) {
+            table.evict(holder);
+        }
+    }
+
+    /// The number of holders and waiters of all names.
+    pub fn len(&self) -> usize {
+        self.table.lock().records(None).len()
+    }
+
+    /// Whether every name is free.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").finish_non_exhaustive()
+    }
+}
+
+/// A link to a [`Store`], and a [`Driver`]. Clones share the link.
+#[derive(Clone, Debug)]
+pub struct Client {
+    store: Store,
+    connected: watch::Sender<bool>,
+}
+
+impl Client {
+    /// A `Locker` on this link that follows tokio's paused time.
+    ///
+    /// To that end it renews on the caller's runtime, if that is single-threaded. [`Locker::new`]
+    /// gives one that renews on a thread of its own, in real time.
+    pub fn locker(&self, options: Options) -> Locker {
+        Locker::unconnected(self.clone(), options, Keeper::following_caller())
+    }
+
+    /// Cuts the link: requests fail with `Unavailable`, and held locks are `Lost` in time.
+    pub fn disconnect(&self) {
+        self.connected.send_replace(false);
+    }
+
+    /// Restores the link.
+    pub fn reconnect(&self) {
+        self.connected.send_replace(true);
+    }
+}
+
+#[async_trait]
+impl Driver for Client {
+    fn name(&self) -> &'static str {
+        "memory"
+    }
+
+    async fn open(&self, lease: Duration) -> Result<Arc<dyn DistributedLock>> {
+        Ok(Arc::new(Session::open(self.clone(), lease)?))
+    }
+}

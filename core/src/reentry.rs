@@ -1,0 +1,103 @@
+//! Re-entry: a request made inside `run` for the lock that `run` holds.
+//!
+//! What counts is the call stack, not the task. The holds in scope are visible only while their
+//! body is being polled, so two bodies joined side by side do not see each other's.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
+use tokio::time::timeout_at;
+
+use crate::acquire::Wish;
+use crate::held::Grant;
+use crate::{Error, ErrorKind, Held, Key, Mode, Result};
+
+tokio::task_local! {
+    static INNERMOST: Scope;
+}
+
+#[derive(Clone)]
+struct Scope {
+    held: Held,
+    outer: Option<Arc<Scope>>,
+}
+
+impl Scope {
+    fn inside_current(held: Held) -> Self {
+        let outer = INNERMOST.try_with(|outer| Arc::new(outer.clone())).ok();
+        Self { held, outer }
+    }
+}
+
+pub(crate) fn scope<F: Future>(held: Held, body: F) -> impl Future<Output = F::Output> {
+    INNERMOST.scope(Scope::inside_current(held), body)
+}
+
+pub(crate) fn blocking_scope<T>(held: Held, body: impl FnOnce() -> T) -> T {
+    INNERMOST.sync_scope(Scope::inside_current(held), body)
+}
+
+/// Keeps out the other requests that re-enter the same hold.
+pub(crate) enum Entered {
+    Alone { _gate: OwnedRwLockWriteGuard<()> },
+    Together { _gate: OwnedRwLockReadGuard<()> },
+}
+
+/// A hold in scope that a request can re-enter.
+pub(crate) struct Outer {
+    grant: Grant,
+    gate: Arc<RwLock<()>>,
+}
+
+impl Outer {
+    /// The innermost live hold of `key` by the same `Locker`.
+    pub(crate) fn find(client: u64, key: &Key) -> Option<Self> {
+        let search = |innermost: &Scope| {
+            let mut scopes = std::iter::successors(Some(innermost), |scope| scope.outer.as_deref());
+            scopes.find_map(|scope| {
+                let grants = scope.held.grants();
+                let at = grants.binary_search_by(|grant| grant.place.claim.key.cmp(key)).ok()?;
+                let grant = &grants[at];
+                let usable = grant.place.claim.owner.client == client && scope.held.is_held();
+                usable.then(|| Self {
+                    grant: Grant::new(grant.place.clone(), grant.pass, grant.token, grant.mode),
+                    gate: grant.gate.get_or_init(Arc::default).clone(),
+                })
+            })
+        };
+        INNERMOST.try_with(search).ok().flatten()
+    }
+
+    /// Re-enters, or gives `None` if a sibling is still inside at the deadline.
+    pub(crate) async fn enter(self, wish: &Wish<'_>) -> Result<Option<(Grant, Entered)>> {
+        let Self { mut grant, gate } = self;
+        let covered = matches!(
+            (grant.mode, wish.mode),
+            (Mode::Exclusive, _)
+                | (Mode::Shared, Mode::Shared)
+                | (Mode::Permits(_), Mode::Permits(_))
+        );
+        if !covered {
+            let cause = format!(
+                "asked for as {} while held as {}, which would wait for itself; \
+                 take the exclusive lock first",
+                wish.mode, grant.mode
+            );
+            return Err(Error::new(ErrorKind::Unsupported, cause));
+        }
+        grant.mode = wish.mode;
+        let entering = async {
+            match wish.mode {
+                Mode::Shared => Entered::Together { _gate: gate.read_owned().await },
+                _ => Entered::Alone { _gate: gate.write_owned().await },
+            }
+        };
+        // Unconstrained: a free gate must not read as busy because the task has to yield.
+        let entering = tokio::task::coop::unconstrained(entering);
+        let entered = match wish.deadline {
+            Some(deadline) => timeout_at(deadline, entering).await.ok(),
+            None => Some(entering.await),
+        };
+        Ok(entered.map(|entered| (grant, entered)))
+    }
+}

@@ -1,0 +1,69 @@
+//! The loop that keeps a session and its places alive, on the keeper.
+
+use std::sync::Arc;
+
+use tokio::time::{Instant, timeout};
+
+use crate::client::Client;
+use crate::driver::{Expiry, Health};
+use crate::place::Loss;
+use crate::session::Session;
+use crate::timing::within;
+use crate::{Error, ErrorKind, Result, telemetry};
+
+pub(crate) async fn keep_alive(client: Arc<Client>, session: Arc<Session>) {
+    let lease = session.lease();
+    let mut sent = session.refreshed();
+    let mut failing = false;
+    loop {
+        let pause = if failing { lease.retry_every() } else { lease.renew_every() };
+        let _ = timeout(pause.saturating_sub(sent.elapsed()), session.nudge.notified()).await;
+        if session.has_ended() {
+            return;
+        }
+        if client.can_spare(&session) && session.end_if_idle() {
+            break;
+        }
+        sent = Instant::now();
+        let outcome = renew(&session, sent).await;
+        match &outcome {
+            Ok(()) if failing => telemetry::reconnected(session.backend),
+            Ok(()) => {}
+            Err(error) if is_dead(&session, error) => {
+                telemetry::session_lost(session.backend, error);
+                session.end();
+                session.places().iter().for_each(|place| place.lose(Loss::SessionEnded));
+                break;
+            }
+            Err(error) => telemetry::renewal_failed(session.backend, error, !failing),
+        }
+        failing = outcome.is_err();
+    }
+    client.retire(&session).await;
+}
+
+async fn renew(session: &Session, sent: Instant) -> Result<()> {
+    let mut places = session.places();
+    places.retain(|place| place.review());
+    let claims: Vec<_> = places.iter().map(|place| place.claim.clone()).collect();
+    let healths = within(session.lease().trusted_for(), session.driver.renew(&claims)).await?;
+    session.refresh(sent);
+    for (place, health) in places.iter().zip(&healths) {
+        match health {
+            Health::Alive => place.refresh(sent),
+            Health::Gone => place.lose(Loss::Removed),
+            Health::Unknown => {}
+        }
+    }
+    if healths.contains(&Health::Unknown) {
+        return Err(Error::new(ErrorKind::Unavailable, "some locks were not confirmed"));
+    }
+    Ok(())
+}
+
+/// After a whole lease of silence every holder has been told and has had its time to stop. The
+/// server may keep the session for longer, so it is closed rather than trusted to expire.
+fn is_dead(session: &Session, error: &Error) -> bool {
+    let silent = session.refreshed().elapsed() >= session.terms.lease;
+    error.kind() == ErrorKind::Lost || (session.terms.expiry == Expiry::PerSession && silent)
+}

@@ -1,0 +1,118 @@
+//! One open session and the places that it keeps alive.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::Key;
+use crate::driver::{Claim, DistributedLock, Terms};
+use crate::place::Place;
+use crate::timing::Lease;
+
+pub(crate) struct Session {
+    pub(crate) driver: Arc<dyn DistributedLock>,
+    pub(crate) backend: &'static str,
+    pub(crate) terms: Terms,
+    /// Makes the renewal loop go round now.
+    pub(crate) nudge: Notify,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// By their owners' serial numbers.
+    places: BTreeMap<u64, Arc<Place>>,
+    weight: usize,
+    /// When the last acknowledged renewal was sent.
+    refreshed: Instant,
+    ended: bool,
+}
+
+impl Session {
+    pub(crate) fn new(
+        driver: Arc<dyn DistributedLock>,
+        backend: &'static str,
+        asked: Instant,
+    ) -> Self {
+        Self {
+            terms: driver.terms(),
+            driver,
+            backend,
+            nudge: Notify::new(),
+            state: Mutex::new(State {
+                places: BTreeMap::new(),
+                weight: 0,
+                refreshed: asked,
+                ended: false,
+            }),
+        }
+    }
+
+    pub(crate) fn lease(&self) -> Lease {
+        Lease(self.terms.lease)
+    }
+
+    pub(crate) fn refreshed(&self) -> Instant {
+        self.state.lock().refreshed
+    }
+
+    pub(crate) fn refresh(&self, sent: Instant) {
+        self.state.lock().refreshed = sent;
+    }
+
+    /// Gives the claim a place, unless the session is full or has ended.
+    pub(crate) fn admit(self: &Arc<Self>, claim: &Claim) -> Option<Arc<Place>> {
+        let room = self.terms.capacity.map_or(usize::MAX, |capacity| capacity.bytes);
+        let weight = self.weight(&claim.key);
+        let mut state = self.state.lock();
+        if state.ended || (state.weight + weight > room && !state.places.is_empty()) {
+            return None;
+        }
+        let place = Arc::new(Place::new(claim.clone(), self.clone()));
+        state.weight += weight;
+        state.places.insert(claim.owner.serial, place.clone());
+        Some(place)
+    }
+
+    /// Forgets a claim, and says whether it was the last.
+    pub(crate) fn remove(&self, claim: &Claim) -> bool {
+        let weight = self.weight(&claim.key);
+        let mut state = self.state.lock();
+        if state.places.remove(&claim.owner.serial).is_some() {
+            state.weight -= weight;
+        }
+        state.places.is_empty()
+    }
+
+    pub(crate) fn places(&self) -> Vec<Arc<Place>> {
+        self.state.lock().places.values().cloned().collect()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.state.lock().places.len()
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.state.lock().ended
+    }
+
+    /// Admits no more claims.
+    pub(crate) fn end(&self) {
+        self.state.lock().ended = true;
+    }
+
+    /// Ends the session if it has no places, and says whether this call did.
+    pub(crate) fn end_if_idle(&self) -> bool {
+        let mut state = self.state.lock();
+        let idle = state.places.is_empty() && !state.ended;
+        state.ended |= idle;
+        idle
+    }
+
+    fn weight(&self, key: &Key) -> usize {
+        let capacity = self.terms.capacity;
+        capacity.map_or(0, |capacity| capacity.overhead + key.segment().len())
+    }
+}
