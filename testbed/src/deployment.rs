@@ -53,28 +53,15 @@ pub struct Deployment {
 
 impl Deployment {
     pub(crate) fn of(setup: Setup, nodes: Vec<Node>, certificates: Option<Certificates>) -> Self {
-        Self {
-            setup,
-            nodes,
-            sentinel: None,
-            certificates,
-        }
+        Self { setup, nodes, sentinel: None, certificates }
     }
 
     pub(crate) fn start(setup: Setup) -> Self {
         let server = setup.topology.server();
-        let sites: Vec<_> = (0..setup.topology.size())
-            .map(|_| Site::new(setup.tls))
-            .collect();
+        let sites: Vec<_> = (0..setup.topology.size()).map(|_| Site::new(setup.tls)).collect();
         let certificates = setup.tls.then(|| Certificates::generate(&sites[0].folder));
-        let plan = Plan {
-            setup: &setup,
-            sites: &sites,
-            certificates: certificates.as_ref(),
-        };
-        let commands: Vec<_> = (0..sites.len())
-            .map(|n| server.configure(&plan, n))
-            .collect();
+        let plan = Plan { setup: &setup, sites: &sites, certificates: certificates.as_ref() };
+        let commands: Vec<_> = (0..sites.len()).map(|n| server.configure(&plan, n)).collect();
         let launch = |(site, command): (Site, _)| site.launch(command, server.probe());
         let nodes = sites.into_iter().zip(&commands).map(launch).collect();
 
@@ -108,11 +95,7 @@ impl Deployment {
         }
         let backend = self.server().backend();
         let mut pairs = vec![("type".to_owned(), backend.to_owned())];
-        pairs.extend(
-            settings
-                .into_iter()
-                .map(|(key, value)| (format!("{backend}.{key}"), value)),
-        );
+        pairs.extend(settings.into_iter().map(|(key, value)| (format!("{backend}.{key}"), value)));
         pairs
     }
 
@@ -132,10 +115,7 @@ impl Deployment {
 
     /// The settings of a client whose every connection passes through `relay`.
     pub fn pairs_via(&self, relay: &Relay) -> Pairs {
-        self.pairs()
-            .into_iter()
-            .map(|(key, value)| (key, relay.reroute(&value)))
-            .collect()
+        self.pairs().into_iter().map(|(key, value)| (key, relay.reroute(&value))).collect()
     }
 
     /// The servers that store locks, which a Sentinel does not.
@@ -199,9 +179,7 @@ impl Deployment {
 
     /// Like [`tool`](Self::tool), against one node.
     pub fn tool_on(&self, node: &Node, args: &[&str]) -> String {
-        self.server()
-            .tool(self, node, args)
-            .unwrap_or_else(|complaint| panic!("{complaint}"))
+        self.server().tool(self, node, args).unwrap_or_else(|complaint| panic!("{complaint}"))
     }
 
     pub(crate) fn nodes_up(&self) -> impl Iterator<Item = &Node> {
@@ -210,11 +188,7 @@ impl Deployment {
 
     /// The nodes' addresses, each formatted by `entry`, separated by commas.
     pub(crate) fn list(&self, entry: impl Fn(SocketAddr) -> String) -> String {
-        self.nodes
-            .iter()
-            .map(|node| entry(node.address()))
-            .collect::<Vec<_>>()
-            .join(",")
+        self.nodes.iter().map(|node| entry(node.address())).collect::<Vec<_>>().join(",")
     }
 
     fn server(&self) -> &'static dyn Server {

@@ -38,13 +38,9 @@ impl Server for Etcd {
         let mut etcd = Command::new("etcd");
         if let (Some(port), Some(files)) = (&site.tls, plan.certificates) {
             clients += &format!(",https://{}", port.address());
-            etcd.arg("--cert-file")
-                .arg(&files.server)
-                .arg("--key-file")
-                .arg(&files.server);
+            etcd.arg("--cert-file").arg(&files.server).arg("--key-file").arg(&files.server);
             if setup.client_certificates {
-                etcd.args(["--client-cert-auth", "--trusted-ca-file"])
-                    .arg(&files.ca);
+                etcd.args(["--client-cert-auth", "--trusted-ca-file"]).arg(&files.ca);
             }
         }
         etcd.args([
@@ -76,24 +72,14 @@ impl Server for Etcd {
              auth enable"
         );
         for step in steps.lines() {
-            tool::run(
-                etcdctl(deployment.leader()).args(step.split_whitespace()),
-                "",
-            )
-            .expect("etcd sets up its users");
+            tool::run(etcdctl(deployment.leader()).args(step.split_whitespace()), "")
+                .expect("etcd sets up its users");
         }
     }
 
     fn settings(&self, deployment: &Deployment) -> Vec<(&'static str, String)> {
-        let scheme = if deployment.setup.tls {
-            "https"
-        } else {
-            "http"
-        };
-        vec![(
-            "endpoints",
-            deployment.list(|address| format!("{scheme}://{address}")),
-        )]
+        let scheme = if deployment.setup.tls { "https" } else { "http" };
+        vec![("endpoints", deployment.list(|address| format!("{scheme}://{address}")))]
     }
 
     fn tool(&self, deployment: &Deployment, node: &Node, args: &[&str]) -> Result<String, String> {
@@ -126,26 +112,17 @@ impl Deployment {
     pub fn compact(&self) {
         wait_for("etcd to compact", || {
             // A write first, since etcd refuses to compact the same revision twice.
-            Etcd.tool(self, self.leader(), &["put", "testbed", "compacting"])
-                .ok()?;
+            Etcd.tool(self, self.leader(), &["put", "testbed", "compacting"]).ok()?;
             Etcd.tool(self, self.leader(), &["del", "testbed"]).ok()?;
             let revision = summary(self, "Revision")?.to_string();
-            Etcd.tool(self, self.leader(), &["compact", "--physical", &revision])
-                .ok()
+            Etcd.tool(self, self.leader(), &["compact", "--physical", &revision]).ok()
         });
     }
 }
 
 /// A number from the reply to a read of every key.
 fn summary(deployment: &Deployment, name: &str) -> Option<usize> {
-    let read = [
-        "get",
-        "",
-        "--prefix",
-        "--keys-only",
-        "--limit=1",
-        "--write-out=fields",
-    ];
+    let read = ["get", "", "--prefix", "--keys-only", "--limit=1", "--write-out=fields"];
     let fields = Etcd.tool(deployment, deployment.leader(), &read).ok()?;
     tool::count(&fields.replace(" : ", " "), &format!("{name:?}"))
 }

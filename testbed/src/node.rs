@@ -99,13 +99,7 @@ pub struct Node {
 impl Node {
     /// A server that someone else runs.
     pub(crate) fn external(address: SocketAddr, probe: Probe) -> Self {
-        Self {
-            address,
-            plain: address,
-            probe,
-            up: AtomicBool::new(true),
-            supervisor: None,
-        }
+        Self { address, plain: address, probe, up: AtomicBool::new(true), supervisor: None }
     }
 
     /// Where clients connect.
@@ -153,22 +147,13 @@ impl Node {
     /// Waits until the server answers requests.
     pub fn wait_until_serving(&self) {
         let served = poll(|| (self.probe)(self.plain).then_some(()));
-        assert!(
-            served.is_some(),
-            "{} does not serve:\n{}",
-            self.address,
-            self.log()
-        );
+        assert!(served.is_some(), "{} does not serve:\n{}", self.address, self.log());
     }
 
     /// What the server has printed so far.
     pub fn log(&self) -> String {
-        let path = self
-            .supervisor
-            .as_ref()
-            .map(|supervisor| supervisor.site.folder.join("log"));
-        path.and_then(|path| fs::read_to_string(path).ok())
-            .unwrap_or_default()
+        let path = self.supervisor.as_ref().map(|supervisor| supervisor.site.folder.join("log"));
+        path.and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default()
     }
 
     pub(crate) fn peer_port(&self) -> u16 {
@@ -176,9 +161,7 @@ impl Node {
     }
 
     fn supervisor(&self) -> &Supervisor {
-        self.supervisor
-            .as_ref()
-            .expect("a server that the test started itself")
+        self.supervisor.as_ref().expect("a server that the test started itself")
     }
 
     fn order(&self, order: &str) {
@@ -187,11 +170,6 @@ impl Node {
         let mut echo = String::new();
         let mut output = BufReader::new(shell.stdout.as_mut().expect("piped"));
         output.read_line(&mut echo).expect("a live supervisor");
-        assert_eq!(
-            echo.trim_end(),
-            order,
-            "the supervisor of {} ended",
-            self.address
-        );
+        assert_eq!(echo.trim_end(), order, "the supervisor of {} ended", self.address);
     }
 }

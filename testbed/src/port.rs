@@ -27,10 +27,7 @@ impl Port {
             let trial = Socket::new(Domain::IPV4, Type::STREAM, None).ok()?;
             trial.set_reuse_address(true).ok()?;
             trial.bind(&address.into()).ok()?;
-            Some(Self {
-                address,
-                _reservation,
-            })
+            Some(Self { address, _reservation })
         })
     }
 

@@ -35,10 +35,7 @@ impl Server for Redis {
                 // Otherwise a replica leaves a snapshot behind, and loads it when it restarts.
                 lines.push("repl-diskless-load swapdb".into());
                 if index > 0 {
-                    lines.push(format!(
-                        "replicaof 127.0.0.1 {}",
-                        plan.sites[0].plain.number()
-                    ));
+                    lines.push(format!("replicaof 127.0.0.1 {}", plan.sites[0].plain.number()));
                 }
             }
             Topology::RedisCluster => {
@@ -53,11 +50,7 @@ impl Server for Redis {
             lines.push(format!("user {USERNAME} on >{PASSWORD} ~* &* +@all"));
         }
         if let (Some(port), Some(files)) = (&site.tls, plan.certificates) {
-            let demand = if setup.client_certificates {
-                "yes"
-            } else {
-                "no"
-            };
+            let demand = if setup.client_certificates { "yes" } else { "no" };
             lines.extend([
                 format!("tls-port {}", port.number()),
                 format!("tls-cert-file {:?}", files.server),
@@ -82,18 +75,11 @@ impl Server for Redis {
     }
 
     fn settings(&self, deployment: &Deployment) -> Vec<(&'static str, String)> {
-        let scheme = if deployment.setup.tls {
-            "rediss"
-        } else {
-            "redis"
-        };
+        let scheme = if deployment.setup.tls { "rediss" } else { "redis" };
         let url = |address| format!("{scheme}://{address}");
         let mut settings = match &deployment.sentinel {
             Some(sentinel) => {
-                vec![
-                    ("url", url(sentinel.address())),
-                    ("sentinel-master", MASTER.into()),
-                ]
+                vec![("url", url(sentinel.address())), ("sentinel-master", MASTER.into())]
             }
             None => vec![("url", deployment.list(url))],
         };
@@ -119,12 +105,7 @@ impl Server for Redis {
     }
 
     fn stored(&self, deployment: &Deployment) -> Option<usize> {
-        let keys = |node| {
-            self.tool(deployment, node, &["dbsize"])
-                .ok()?
-                .parse::<usize>()
-                .ok()
-        };
+        let keys = |node| self.tool(deployment, node, &["dbsize"]).ok()?.parse::<usize>().ok();
         match deployment.topology() {
             Topology::RedisCluster => deployment.nodes_up().map(keys).sum(),
             _ => keys(deployment.leader()),
@@ -134,12 +115,7 @@ impl Server for Redis {
     fn watches(&self, deployment: &Deployment, node: &Node) -> Option<usize> {
         let count = |kind| {
             let channels = self.tool(deployment, node, &["pubsub", kind]).ok()?;
-            Some(
-                channels
-                    .lines()
-                    .filter(|name| !name.starts_with("__sentinel__"))
-                    .count(),
-            )
+            Some(channels.lines().filter(|name| !name.starts_with("__sentinel__")).count())
         };
         Some(count("channels")? + count("shardchannels")?)
     }
@@ -152,9 +128,7 @@ impl Server for Redis {
 impl Deployment {
     /// The Sentinel of [`Topology::RedisSentinel`].
     pub fn sentinel(&self) -> &Node {
-        self.sentinel
-            .as_ref()
-            .expect("a deployment with a Sentinel")
+        self.sentinel.as_ref().expect("a deployment with a Sentinel")
     }
 
     /// Kills the Redis primary, waits until the Sentinel has promoted a replica, and brings the
@@ -214,10 +188,7 @@ impl Deployment {
 }
 
 fn server(site: &Site, mut lines: Vec<String>) -> Command {
-    lines.extend([
-        "bind 127.0.0.1".into(),
-        format!("port {}", site.plain.number()),
-    ]);
+    lines.extend(["bind 127.0.0.1".into(), format!("port {}", site.plain.number())]);
     site.write("redis.conf", &lines);
     let mut command = Command::new("redis-server");
     command.arg(site.folder.join("redis.conf"));
@@ -226,13 +197,7 @@ fn server(site: &Site, mut lines: Vec<String>) -> Command {
 
 fn cli(address: SocketAddr) -> Command {
     let mut cli = Command::new("redis-cli");
-    cli.args([
-        "-e",
-        "-h",
-        &address.ip().to_string(),
-        "-p",
-        &address.port().to_string(),
-    ]);
+    cli.args(["-e", "-h", &address.ip().to_string(), "-p", &address.port().to_string()]);
     cli
 }
 
@@ -276,9 +241,7 @@ fn form_cluster(deployment: &Deployment) {
     }
     for node in nodes {
         wait_until("the cluster to form", || {
-            deployment
-                .tool_on(node, &["cluster", "info"])
-                .contains("cluster_state:ok")
+            deployment.tool_on(node, &["cluster", "info"]).contains("cluster_state:ok")
         });
     }
 }

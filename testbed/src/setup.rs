@@ -80,9 +80,7 @@ impl Topology {
     fn external(self) -> Option<Deployment> {
         let variable = format!("TESTBED_{}", self.backend().to_uppercase());
         let address = env::var(&variable).ok().filter(|_| self.size() == 1)?;
-        let address = address
-            .parse()
-            .unwrap_or_else(|_| panic!("{variable} must be `ip:port`"));
+        let address = address.parse().unwrap_or_else(|_| panic!("{variable} must be `ip:port`"));
         let node = Node::external(address, self.server().probe());
         node.wait_until_serving();
         Some(Deployment::of(self.setup(), vec![node], None))
@@ -120,44 +118,28 @@ pub struct Setup {
 impl Setup {
     /// Keeps the servers' own disk sync, timers and JVM flags, as a benchmark must.
     pub fn untuned(self) -> Self {
-        Self {
-            tuned: false,
-            ..self
-        }
+        Self { tuned: false, ..self }
     }
 
     /// Logs in as [`USERNAME`]. Redis and etcd then admit nobody without a password.
     pub fn credentials(self) -> Self {
-        Self {
-            credentials: true,
-            ..self
-        }
+        Self { credentials: true, ..self }
     }
 
     /// Serves clients over TLS. For single nodes.
     pub fn tls(self) -> Self {
-        assert_eq!(
-            self.topology.size(),
-            1,
-            "TLS is set up for single nodes only"
-        );
+        assert_eq!(self.topology.size(), 1, "TLS is set up for single nodes only");
         Self { tls: true, ..self }
     }
 
     /// Serves over TLS, and only clients that show a certificate.
     pub fn client_certificates(self) -> Self {
-        Self {
-            client_certificates: true,
-            ..self.tls()
-        }
+        Self { client_certificates: true, ..self.tls() }
     }
 
     /// Kills the first node once the cluster has formed. The settings still list it.
     pub fn one_node_dead(self) -> Self {
-        Self {
-            one_node_dead: true,
-            ..self
-        }
+        Self { one_node_dead: true, ..self }
     }
 
     /// Adds a line to `redis.conf` or `zoo.cfg`, or a flag to `etcd`.

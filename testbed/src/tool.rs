@@ -19,28 +19,16 @@ pub(crate) fn require(command: &Command) {
 /// What a program printed, or what it complained of when it failed.
 pub(crate) fn run(command: &mut Command, input: &str) -> Result<String, String> {
     require(command);
-    command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().expect("an installed program starts");
     // A program that ends without reading its input is judged by its exit status.
-    let _ = child
-        .stdin
-        .as_mut()
-        .expect("piped")
-        .write_all(input.as_bytes());
+    let _ = child.stdin.as_mut().expect("piped").write_all(input.as_bytes());
     let output = child.wait_with_output().expect("a child can be awaited");
-    let printed = String::from_utf8_lossy(&output.stdout)
-        .trim_end()
-        .to_owned();
+    let printed = String::from_utf8_lossy(&output.stdout).trim_end().to_owned();
     if output.status.success() {
         Ok(printed)
     } else {
-        Err(format!(
-            "{command:?}: {printed}{}",
-            String::from_utf8_lossy(&output.stderr)
-        ))
+        Err(format!("{command:?}: {printed}{}", String::from_utf8_lossy(&output.stderr)))
     }
 }
 

@@ -12,17 +12,9 @@ const DEBIAN_JARS: &str = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-s
     /usr/share/java/commons-cli.jar:/usr/share/java/curator-client.jar:\
     /usr/share/java/curator-framework.jar:/usr/share/java/curator-recipes.jar:\
     /usr/share/java/guava.jar:/usr/share/java/netty-codec.jar";
-const QUICK_START: [&str; 3] = [
-    "-XX:TieredStopAtLevel=1",
-    "-XX:+UseSerialGC",
-    "-XX:-UsePerfData",
-];
-const QUICK_TIMERS: [&str; 4] = [
-    "tickTime=100",
-    "minSessionTimeout=500",
-    "maxSessionTimeout=60000",
-    "forceSync=no",
-];
+const QUICK_START: [&str; 3] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"];
+const QUICK_TIMERS: [&str; 4] =
+    ["tickTime=100", "minSessionTimeout=500", "maxSessionTimeout=60000", "forceSync=no"];
 /// What an empty server reports as its count of znodes.
 const BUILT_IN_ZNODES: usize = 5;
 
@@ -31,10 +23,7 @@ pub fn java() -> Command {
     let mut java = Command::new("java");
     let jars = env::var_os("TESTBED_CLASSPATH").unwrap_or_else(|| DEBIAN_JARS.into());
     java.arg("-cp").arg(jars);
-    java.args([
-        "-Djava.net.preferIPv4Stack=true",
-        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-    ]);
+    java.args(["-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]);
     java
 }
 
@@ -73,11 +62,7 @@ impl Server for ZooKeeper {
             lines.extend(["tickTime=2000", "initLimit=10", "syncLimit=5"].map(String::from));
         }
         if let (Some(port), Some(files)) = (&site.tls, plan.certificates) {
-            let demand = if setup.client_certificates {
-                "need"
-            } else {
-                "none"
-            };
+            let demand = if setup.client_certificates { "need" } else { "none" };
             lines.extend([
                 format!("secureClientPort={}", port.number()),
                 "secureClientPortAddress=127.0.0.1".into(),
@@ -90,11 +75,7 @@ impl Server for ZooKeeper {
         if setup.topology == Topology::ZooKeeperEnsemble {
             site.write("myid", &[(index + 1).to_string()]);
             lines.extend(plan.sites.iter().zip(1..).map(|(site, id)| {
-                format!(
-                    "server.{id}={}:{}",
-                    site.peer.address(),
-                    site.election.number()
-                )
+                format!("server.{id}={}:{}", site.peer.address(), site.election.number())
             }));
         }
         lines.extend(setup.options.iter().cloned());
@@ -112,9 +93,7 @@ impl Server for ZooKeeper {
 
     fn tool(&self, deployment: &Deployment, node: &Node, args: &[&str]) -> Result<String, String> {
         let mut shell = java();
-        shell
-            .args(QUICK_START)
-            .arg("org.apache.zookeeper.ZooKeeperMain");
+        shell.args(QUICK_START).arg("org.apache.zookeeper.ZooKeeperMain");
         shell.args(["-server", &node.plain.to_string()]);
         let mut script = format!("{}\nquit\n", args.join(" "));
         if deployment.setup.credentials {

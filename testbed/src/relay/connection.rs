@@ -28,12 +28,7 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) fn new(client: TcpStream, network: Arc<Network>) -> Self {
-        Self {
-            client,
-            network,
-            was_reset: false.into(),
-            lost_a_reply: false.into(),
-        }
+        Self { client, network, was_reset: false.into(), lost_a_reply: false.into() }
     }
 
     pub(super) fn lost_a_reply(&self) -> bool {

@@ -14,12 +14,8 @@ use connection::Connection;
 
 /// How Redis spells a node's address, up to its port, in a redirect, in the slot map and in
 /// Sentinel's two kinds of answer.
-const REDIS_ADDRESS_FORMS: [&str; 4] = [
-    "127.0.0.1:",
-    "127.0.0.1\r\n:",
-    "127.0.0.1\r\n$5\r\n",
-    "127.0.0.1\r\n$4\r\nport\r\n$5\r\n",
-];
+const REDIS_ADDRESS_FORMS: [&str; 4] =
+    ["127.0.0.1:", "127.0.0.1\r\n:", "127.0.0.1\r\n$5\r\n", "127.0.0.1\r\n$4\r\nport\r\n$5\r\n"];
 
 /// Passes bytes between clients and servers until told to misbehave. A fault applies to every
 /// connection, new ones too, and lasts until [`heal`](Self::heal).
@@ -69,18 +65,11 @@ impl Relay {
     }
 
     fn open(servers: impl IntoIterator<Item = SocketAddr>, address_forms: &[&str]) -> Self {
-        let routes: Vec<_> = servers
-            .into_iter()
-            .map(|server| (server, Port::reserve()))
-            .collect();
+        let routes: Vec<_> = servers.into_iter().map(|server| (server, Port::reserve())).collect();
         let mut network = Network::default();
         for (server, port) in &routes {
-            let swap = |form| {
-                (
-                    format!("{form}{}", server.port()),
-                    format!("{form}{}", port.number()),
-                )
-            };
+            let swap =
+                |form| (format!("{form}{}", server.port()), format!("{form}{}", port.number()));
             network.rewrites.extend(address_forms.iter().map(swap));
         }
         let network = Arc::new(network);
@@ -94,11 +83,9 @@ impl Relay {
 
     /// `text`, with every server's address replaced by the one that leads through this relay.
     pub fn reroute(&self, text: &str) -> String {
-        self.routes
-            .iter()
-            .fold(text.to_owned(), |text, (server, port)| {
-                text.replace(&server.to_string(), &port.address().to_string())
-            })
+        self.routes.iter().fold(text.to_owned(), |text, (server, port)| {
+            text.replace(&server.to_string(), &port.address().to_string())
+        })
     }
 
     /// Goes silent and closes nothing. As on a real network, what was sent arrives after healing.
@@ -132,10 +119,7 @@ impl Relay {
     pub fn heal(&self) {
         self.change(|state| {
             state.faults = Faults::default();
-            state
-                .open()
-                .filter(|open| open.lost_a_reply())
-                .for_each(|open| open.reset());
+            state.open().filter(|open| open.lost_a_reply()).for_each(|open| open.reset());
         });
     }
 

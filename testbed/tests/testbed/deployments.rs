@@ -30,10 +30,7 @@ fn redis_is_counted() {
 #[ignore = "needs ZooKeeper"]
 fn zookeeper_is_counted() {
     let zookeeper = Topology::ZooKeeper.setup().credentials().tls().start();
-    counts_and_deletes(
-        &zookeeper,
-        &[&["create", "/locks"], &["create", "/locks/job"]],
-    );
+    counts_and_deletes(&zookeeper, &[&["create", "/locks"], &["create", "/locks/job"]]);
 }
 
 #[test]
@@ -72,12 +69,7 @@ fn a_failover_promotes_a_replica_that_has_the_data() {
 fn a_slot_moves_with_its_keys() {
     let redis = Topology::RedisCluster.start();
     redis.tool(&["-c", "set", "lock:job", "x"]);
-    let owner = || {
-        redis
-            .nodes()
-            .iter()
-            .position(|node| redis.tool_on(node, &["dbsize"]) == "1")
-    };
+    let owner = || redis.nodes().iter().position(|node| redis.tool_on(node, &["dbsize"]) == "1");
     let before = owner().unwrap();
     redis.move_slot("lock:job");
     assert_eq!(owner(), Some((before + 1) % 3));

@@ -23,10 +23,7 @@ impl Echo {
             }
         });
         let relay = Relay::new([server]);
-        Self {
-            address: relay.reroute(&server.to_string()),
-            relay,
-        }
+        Self { address: relay.reroute(&server.to_string()), relay }
     }
 
     fn connect(&self) -> io::Result<TcpStream> {
@@ -48,10 +45,7 @@ fn hear(mut stream: &TcpStream, patience: Duration) -> io::Result<()> {
 
 fn assert_silent(stream: &TcpStream) {
     let kind = ping(stream, MOMENT).unwrap_err().kind();
-    assert!(
-        matches!(kind, ErrorKind::WouldBlock | ErrorKind::TimedOut),
-        "{kind}"
-    );
+    assert!(matches!(kind, ErrorKind::WouldBlock | ErrorKind::TimedOut), "{kind}");
 }
 
 fn assert_reset(stream: &TcpStream) {
