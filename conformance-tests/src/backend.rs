@@ -27,16 +27,12 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Deletes the record of a held lock with the server's own tool. `name` needs no escaping.
     async fn delete(&self, _space: &str, _name: &str) -> Result<(), Failure> {
-        Err(Failure::inapplicable(
-            "the backend has no tool that deletes a record",
-        ))
+        Err(Failure::inapplicable("the backend has no tool that deletes a record"))
     }
 
     /// Counts whatever the server keeps for the names in `space`: zero once no lock is in use.
     async fn stored(&self, _space: &str) -> Result<usize, Failure> {
-        Err(Failure::inapplicable(
-            "the backend cannot count what it stores",
-        ))
+        Err(Failure::inapplicable("the backend cannot count what it stores"))
     }
 }
 

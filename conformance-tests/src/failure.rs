@@ -17,18 +17,12 @@ impl Failure {
     /// The driver misbehaved, or the case could not be set up.
     #[track_caller]
     pub fn new(reason: impl Into<String>) -> Self {
-        Self {
-            reason: reason.into(),
-            location: Some(Location::caller()),
-        }
+        Self { reason: reason.into(), location: Some(Location::caller()) }
     }
 
     /// The case cannot be run on this backend.
     pub fn inapplicable(reason: impl Into<String>) -> Self {
-        Self {
-            reason: reason.into(),
-            location: None,
-        }
+        Self { reason: reason.into(), location: None }
     }
 
     /// Whether the case could not be run at all, which says nothing against the driver.
@@ -72,9 +66,7 @@ macro_rules! ensure_error {
             other => {
                 let got = other.map_or("success".into(), |e| format!("{:?}: {e}", e.kind()));
                 let expected = stringify!($kind);
-                return Err($crate::Failure::new(format!(
-                    "expected {expected}, got {got}"
-                )));
+                return Err($crate::Failure::new(format!("expected {expected}, got {got}")));
             }
         }
     };

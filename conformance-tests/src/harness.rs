@@ -63,10 +63,7 @@ impl Suite {
         let trials = cases::all().map(|case| {
             let backend = Arc::clone(&backend);
             let test = move || block_on(case.run(&**backend, ""));
-            (
-                case.class,
-                trial(&format!("{label}::{}", case.name), ignore, case.class, test),
-            )
+            (case.class, trial(&format!("{label}::{}", case.name), ignore, case.class, test))
         });
         let trials = trials.collect();
         let start = Box::new(move || _ = LazyLock::force(&backend));
@@ -82,10 +79,7 @@ impl Suite {
         test: impl FnOnce() -> Result<(), Failure> + Send + 'static,
     ) -> Self {
         let trials = vec![(Class::Timed, trial(name, ignore, Class::Timed, test))];
-        self.groups.push(Group {
-            start: Box::new(|| ()),
-            trials,
-        });
+        self.groups.push(Group { start: Box::new(|| ()), trials });
         self
     }
 
@@ -97,11 +91,7 @@ impl Suite {
             arguments.test_threads = Some(SIDE_BY_SIDE);
         }
         self.start_backends(&arguments);
-        let mut trials: Vec<_> = self
-            .groups
-            .into_iter()
-            .flat_map(|group| group.trials)
-            .collect();
+        let mut trials: Vec<_> = self.groups.into_iter().flat_map(|group| group.trials).collect();
         trials.sort_by_key(|(class, _)| *class == Class::Heavy);
         let trials = trials.into_iter().map(|(_, trial)| trial).collect();
         libtest_mimic::run(&arguments, trials).exit_code()
@@ -113,10 +103,7 @@ impl Suite {
             !(arguments.list || arguments.is_filtered_out(trial) || arguments.is_ignored(trial))
         };
         thread::scope(|scope| {
-            let needed = self
-                .groups
-                .iter()
-                .filter(|group| group.trials.iter().any(runs));
+            let needed = self.groups.iter().filter(|group| group.trials.iter().any(runs));
             let starts: Vec<_> = needed.map(|group| scope.spawn(&*group.start)).collect();
             // A backend that panics here fails each of its own cases, and no others.
             starts.into_iter().for_each(|start| drop(start.join()));

@@ -22,10 +22,7 @@ pub(crate) struct Stage<'a> {
 }
 
 pub(crate) fn leased(lease: Duration) -> Options {
-    Options {
-        lease,
-        ..Options::default()
-    }
+    Options { lease, ..Options::default() }
 }
 
 impl<'a> Stage<'a> {
@@ -116,9 +113,7 @@ impl<'a> Stage<'a> {
         }
         let client = self.client().await?;
         ensure_error!(kind(client.lock(&self.name)).wait(SOON).await, Unsupported);
-        Err(Failure::inapplicable(
-            "no queue: checked only that it is refused as Unsupported",
-        ))
+        Err(Failure::inapplicable("no queue: checked only that it is refused as Unsupported"))
     }
 
     /// Waits until `observer` sees this many holders and waiters of [`Self::name`].

@@ -54,10 +54,7 @@ where
         if found == expected {
             return Ok(());
         }
-        ensure!(
-            start.elapsed() < SOON,
-            "expected {expected} {what}, found {found} after {SOON:?}"
-        );
+        ensure!(start.elapsed() < SOON, "expected {expected} {what}, found {found} after {SOON:?}");
         sleep(millis(10) + start.elapsed() / 4).await;
     }
 }
@@ -72,8 +69,5 @@ pub(crate) fn on_passing_runtime<T: Send>(
 
 /// One thread to a runtime: a case that blocks its executor must really block all of it.
 pub(crate) fn block_on<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?
-        .block_on(work)
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }

@@ -19,11 +19,7 @@ async fn acquire_dropped_at_any_point_frees_the_name(stage: &Stage<'_>) -> Outco
     let [client, rival] = stage.clients().await?;
     for round in 0..500 {
         // Every other round cancels a waiter, just as the lock is being handed to it.
-        let blocker = if round % 2 == 0 {
-            None
-        } else {
-            rival.try_lock(&stage.name).await?
-        };
+        let blocker = if round % 2 == 0 { None } else { rival.try_lock(&stage.name).await? };
         let acquire = spawn(client.lock(&stage.name));
         let deadline = Instant::now() + Duration::from_micros(fastrand::u64(..2_000));
         drop(blocker);
@@ -42,10 +38,7 @@ async fn timed_out_wait_leaves_no_entry(stage: &Stage<'_>) -> Outcome {
     let start = Instant::now();
     ensure_error!(rival.lock(&stage.name).wait(A_WHILE).await, Busy);
     let waited = start.elapsed();
-    ensure!(
-        (A_WHILE..A_WHILE + OVERRUN).contains(&waited),
-        "{A_WHILE:?} took {waited:?}"
-    );
+    ensure!((A_WHILE..A_WHILE + OVERRUN).contains(&waited), "{A_WHILE:?} took {waited:?}");
     stage.entries_settle_at(1, &holder).await
 }
 
@@ -57,10 +50,7 @@ async fn lost_reply_is_undone(stage: &Stage<'_>) -> Outcome {
     link.inject(Fault::LoseReplies);
     ensure_error!(client.try_lock(&stage.name).await, Unavailable);
     link.inject(Fault::Heal);
-    let _guard = rival
-        .lock(&stage.name)
-        .wait(client.lease() + OVERRUN)
-        .await?;
+    let _guard = rival.lock(&stage.name).wait(client.lease() + OVERRUN).await?;
     Ok(())
 }
 
@@ -71,10 +61,7 @@ async fn retry_recognises_its_own_grant(stage: &Stage<'_>) -> Outcome {
 
     link.inject(Fault::LoseReplies);
     let waiter = Waiter(spawn(client.lock(&stage.name)));
-    ensure!(
-        waiter.keeps_waiting().await,
-        "the request ended without a reply"
-    );
+    ensure!(waiter.keeps_waiting().await, "the request ended without a reply");
     link.inject(Fault::Heal);
     let guard = waiter.granted().await?;
     stage.entries_settle_at(1, &observer).await?;
@@ -102,10 +89,7 @@ async fn silent_server_keeps_the_bound(stage: &Stage<'_>) -> Outcome {
 async fn silent_server_fails_connect(stage: &Stage<'_>) -> Outcome {
     let link = stage.link().await?;
     link.inject(Fault::Cut);
-    ensure_error!(
-        timeout(secs(5) + secs(2), link.locker(leased(LONG_LEASE))).await?,
-        Unavailable
-    );
+    ensure_error!(timeout(secs(5) + secs(2), link.locker(leased(LONG_LEASE))).await?, Unavailable);
     Ok(())
 }
 
@@ -142,10 +126,7 @@ async fn meaningless_request_is_refused(stage: &Stage<'_>) -> Outcome {
         (lock().min_hold(secs(2)).max_hold(secs(1)), "min_hold"),
     ] {
         let refusal = ensure_error!(request.await, Unsupported).to_string();
-        ensure!(
-            refusal.contains(culprit),
-            "{refusal:?} does not name `{culprit}`"
-        );
+        ensure!(refusal.contains(culprit), "{refusal:?} does not name `{culprit}`");
     }
     Ok(())
 }

@@ -33,10 +33,7 @@ async fn threads_take_turns(stage: &Stage<'_>) -> Outcome {
         })
     }))
     .await?;
-    ensure!(
-        counter.load(Relaxed) == 40,
-        "only {counter:?} of 40 increments survived"
-    );
+    ensure!(counter.load(Relaxed) == 40, "only {counter:?} of 40 increments survived");
     Ok(())
 }
 
@@ -45,15 +42,9 @@ async fn blocking_holder_excludes_and_is_renewed(stage: &Stage<'_>) -> Outcome {
     let (request, lease) = (holder.lock(&stage.name).blocking(), holder.lease());
     let guard = on_thread(|| Ok(request.acquire()?)).await?;
     sleep(lease * 3 / 2).await;
-    ensure!(
-        stage.refuses(&rival).await?,
-        "a task got the lock that a thread holds"
-    );
+    ensure!(stage.refuses(&rival).await?, "a task got the lock that a thread holds");
     on_thread(|| Ok(guard.release()?)).await?;
-    ensure!(
-        !stage.refuses(&rival).await?,
-        "the lock is still taken after its release"
-    );
+    ensure!(!stage.refuses(&rival).await?, "the lock is still taken after its release");
     Ok(())
 }
 
@@ -65,10 +56,7 @@ async fn blocking_body_sees_its_loss(stage: &Stage<'_>) -> Outcome {
         operator.force_release(&name)?;
         let start = Instant::now();
         while guard.is_held() {
-            ensure!(
-                start.elapsed() < SOON,
-                "`is_held` is still true after {SOON:?}"
-            );
+            ensure!(start.elapsed() < SOON, "`is_held` is still true after {SOON:?}");
             std::thread::sleep(millis(20));
         }
         ensure_error!(guard.release(), Lost);

@@ -11,19 +11,10 @@ cases! {
 async fn held_name_is_refused(stage: &Stage<'_>) -> Outcome {
     let [holder, rival] = stage.clients().await?;
     let guard = stage.take(&holder).await?;
-    ensure!(
-        stage.refuses(&rival).await?,
-        "another client got a held lock"
-    );
-    ensure!(
-        stage.refuses(&holder).await?,
-        "the holder's own client got the lock twice"
-    );
+    ensure!(stage.refuses(&rival).await?, "another client got a held lock");
+    ensure!(stage.refuses(&holder).await?, "the holder's own client got the lock twice");
     guard.release().await?;
-    ensure!(
-        !stage.refuses(&rival).await?,
-        "the lock is still taken after its release"
-    );
+    ensure!(!stage.refuses(&rival).await?, "the lock is still taken after its release");
     Ok(())
 }
 
@@ -49,10 +40,7 @@ async fn one_of_simultaneous_tries_wins(stage: &Stage<'_>) -> Outcome {
     let clients = stage.clients::<4>().await?;
     let tries = try_join_all(clients.iter().map(|client| client.try_lock(&stage.name))).await?;
     let winners = tries.iter().flatten().count();
-    ensure!(
-        winners == 1,
-        "{winners} of four simultaneous tries got the lock"
-    );
+    ensure!(winners == 1, "{winners} of four simultaneous tries got the lock");
     Ok(())
 }
 
@@ -63,19 +51,9 @@ async fn refused_body_never_starts(stage: &Stage<'_>) -> Outcome {
     let body = |_| async { started.store(true, Ordering::Relaxed) };
     let request = || rival.lock(&stage.name).message("already running");
 
-    ensure!(
-        request().try_run(body).await?.is_none(),
-        "`try_run` got a held lock"
-    );
+    ensure!(request().try_run(body).await?.is_none(), "`try_run` got a held lock");
     let busy = ensure_error!(request().wait(millis(100)).run(body).await, Busy);
-    ensure!(
-        busy.message() == "already running",
-        "the message became {:?}",
-        busy.message()
-    );
-    ensure!(
-        !started.load(Ordering::Relaxed),
-        "the body ran without the lock"
-    );
+    ensure!(busy.message() == "already running", "the message became {:?}", busy.message());
+    ensure!(!started.load(Ordering::Relaxed), "the body ran without the lock");
     Ok(())
 }

@@ -10,9 +10,7 @@ cases! {
 async fn tokens_rise_from_grant_to_grant(stage: &Stage<'_>) -> Outcome {
     let ([one, other], section) = (stage.clients().await?, Section::default());
     for client in [&one, &one, &other, &one, &other, &other] {
-        section
-            .visit(client.lock(&stage.name), Duration::ZERO)
-            .await?;
+        section.visit(client.lock(&stage.name), Duration::ZERO).await?;
     }
     Ok(())
 }
@@ -22,10 +20,7 @@ async fn tokens_rise_after_expiry(stage: &Stage<'_>) -> Outcome {
     let expired = stage.take(&holder).await?;
     link.inject(Fault::Cut);
     let successor = stage.take(&stage.client().await?).await?;
-    ensure!(
-        successor.token() > expired.token(),
-        "the successor's token is not greater"
-    );
+    ensure!(successor.token() > expired.token(), "the successor's token is not greater");
     Ok(())
 }
 
@@ -33,9 +28,7 @@ async fn tokens_rise_after_clean_up(stage: &Stage<'_>) -> Outcome {
     let section = Section::default();
     for _ in 0..2 {
         let client = stage.client().await?;
-        section
-            .visit(client.lock(&stage.name), Duration::ZERO)
-            .await?;
+        section.visit(client.lock(&stage.name), Duration::ZERO).await?;
         client.close().await;
         stage.nothing_stored().await?;
     }
@@ -45,16 +38,8 @@ async fn tokens_rise_after_clean_up(stage: &Stage<'_>) -> Outcome {
 async fn token_base_is_added(stage: &Stage<'_>) -> Outcome {
     let token_base = 1 << 62;
     let before = stage.take(&stage.client().await?).await?.token();
-    let moved = stage
-        .client_with(Options {
-            token_base,
-            ..leased(LONG_LEASE)
-        })
-        .await?;
+    let moved = stage.client_with(Options { token_base, ..leased(LONG_LEASE) }).await?;
     let after = stage.take(&moved).await?.token();
-    ensure!(
-        after > token_base + before,
-        "token {after} follows {before} under base {token_base}"
-    );
+    ensure!(after > token_base + before, "token {after} follows {before} under base {token_base}");
     Ok(())
 }

@@ -13,16 +13,9 @@ const MIN_HOLD: Duration = secs(4);
 async fn max_hold_stops_a_hung_body(stage: &Stage<'_>) -> Outcome {
     let [holder, rival] = stage.clients().await?;
     let start = Instant::now();
-    let hang = holder
-        .lock(&stage.name)
-        .max_hold(A_WHILE)
-        .run(|_| std::future::pending::<()>());
+    let hang = holder.lock(&stage.name).max_hold(A_WHILE).run(|_| std::future::pending::<()>());
     ensure_error!(soon("the body to be stopped", hang).await?, Lost);
-    ensure!(
-        start.elapsed() >= A_WHILE,
-        "stopped after only {:?}",
-        start.elapsed()
-    );
+    ensure!(start.elapsed() >= A_WHILE, "stopped after only {:?}", start.elapsed());
     Ok(stage.take(&rival).await?.release().await?)
 }
 
@@ -31,10 +24,7 @@ async fn max_hold_frees_a_guard_that_is_never_dropped(stage: &Stage<'_>) -> Outc
     let bystander = holder.lock(stage.named("other")).await?;
     let hung = holder.lock(&stage.name).max_hold(secs(1)).await?;
     let _successor = stage.take(&rival).await?;
-    ensure!(
-        !hung.is_held(),
-        "the successor started before the holder was told"
-    );
+    ensure!(!hung.is_held(), "the successor started before the holder was told");
     // The same session carries it.
     Ok(bystander.release().await?)
 }
@@ -42,28 +32,14 @@ async fn max_hold_frees_a_guard_that_is_never_dropped(stage: &Stage<'_>) -> Outc
 async fn min_hold_outlasts_the_release(stage: &Stage<'_>) -> Outcome {
     let (holder, rival) = (stage.short_lease_client().await?, stage.client().await?);
     let start = Instant::now();
-    holder
-        .lock(&stage.name)
-        .min_hold(MIN_HOLD)
-        .await?
-        .release()
-        .await?;
-    ensure!(
-        start.elapsed() < MIN_HOLD,
-        "the release waited for `min_hold`"
-    );
-    ensure!(
-        stage.refuses(&holder).await?,
-        "a duplicate from the same client got in"
-    );
+    holder.lock(&stage.name).min_hold(MIN_HOLD).await?.release().await?;
+    ensure!(start.elapsed() < MIN_HOLD, "the release waited for `min_hold`");
+    ensure!(stage.refuses(&holder).await?, "a duplicate from the same client got in");
     taken_for_min_hold(stage, &rival, start).await
 }
 
 async fn min_hold_outlasts_the_client(stage: &Stage<'_>) -> Outcome {
-    let (holder, rival) = (
-        stage.connect(leased(SHORT_LEASE)).await?,
-        stage.client().await?,
-    );
+    let (holder, rival) = (stage.connect(leased(SHORT_LEASE)).await?, stage.client().await?);
     let start = Instant::now();
     drop(holder.lock(&stage.name).min_hold(MIN_HOLD).await?);
     let leave = async move {
@@ -78,10 +54,7 @@ async fn taken_for_min_hold(stage: &Stage<'_>, rival: &Locker, start: Instant) -
     let _guard = stage.take(rival).await?;
     // Servers count in whole milliseconds.
     let taken = start.elapsed() + millis(5);
-    ensure!(
-        taken >= MIN_HOLD,
-        "the name was free after {taken:?}, not {MIN_HOLD:?}"
-    );
+    ensure!(taken >= MIN_HOLD, "the name was free after {taken:?}, not {MIN_HOLD:?}");
     Ok(())
 }
 
@@ -89,10 +62,7 @@ async fn short_job_runs_on_one_host(stage: &Stage<'_>) -> Outcome {
     let hosts = stage.clients::<5>().await?;
     let runs = try_join_all(hosts.iter().zip(0..).map(|(host, late)| async move {
         sleep(millis(250) * late).await;
-        host.lock(&stage.name)
-            .min_hold(MIN_HOLD)
-            .try_run(|_| async {})
-            .await
+        host.lock(&stage.name).min_hold(MIN_HOLD).try_run(|_| async {}).await
     }));
     let runs = runs.await?.into_iter().flatten().count();
     ensure!(runs == 1, "the job ran {runs} times");

@@ -16,10 +16,7 @@ const FORGIVING_LEASE: Duration = secs(4);
 /// Checks that `guard` is the holder, by its own account and by the server's, and releases it.
 async fn still_holds(stage: &Stage<'_>, guard: Guard) -> Outcome {
     ensure!(guard.is_held(), "the holder was told that it lost the lock");
-    ensure!(
-        stage.refuses(&stage.client().await?).await?,
-        "the server freed a held lock"
-    );
+    ensure!(stage.refuses(&stage.client().await?).await?, "the server freed a held lock");
     Ok(guard.release().await?)
 }
 
@@ -58,11 +55,7 @@ async fn silent_holder_is_told_first(stage: &Stage<'_>) -> Outcome {
 
 /// A reply vouches for the moment its request was sent, however late it arrives.
 async fn holder_with_late_replies_is_told_first(stage: &Stage<'_>) -> Outcome {
-    told_first(
-        stage,
-        &[Fault::Delay(SHORT_LEASE / 8), Fault::Delay(SHORT_LEASE * 2)],
-    )
-    .await
+    told_first(stage, &[Fault::Delay(SHORT_LEASE / 8), Fault::Delay(SHORT_LEASE * 2)]).await
 }
 
 /// The server goes on hearing from the holder, who must still let the lock go.
@@ -83,10 +76,7 @@ async fn told_first(stage: &Stage<'_>, faults: &[Fault]) -> Outcome {
     };
     let take_over = async {
         let _successor = rival.lock(&stage.name).wait(SOON + SHORT_LEASE).await?;
-        ensure!(
-            !guard.is_held(),
-            "the successor started before the holder was told"
-        );
+        ensure!(!guard.is_held(), "the successor started before the holder was told");
         Ok(())
     };
     try_join(worsen, take_over).await?;

@@ -12,14 +12,8 @@ async fn status_shows_the_holder(stage: &Stage<'_>) -> Outcome {
     let [holder, operator] = stage.clients().await?;
     let guard = stage.take(&holder).await?;
     let entries = operator.status(&stage.name).await?;
-    let seen: Vec<_> = entries
-        .iter()
-        .map(|e| (e.holding, e.mode, e.token))
-        .collect();
-    ensure!(
-        seen == [(true, Mode::Exclusive, Some(guard.token()))],
-        "status shows {entries:?}"
-    );
+    let seen: Vec<_> = entries.iter().map(|e| (e.holding, e.mode, e.token)).collect();
+    ensure!(seen == [(true, Mode::Exclusive, Some(guard.token()))], "status shows {entries:?}");
     guard.release().await?;
     stage.entries_settle_at(0, &operator).await
 }
@@ -27,32 +21,17 @@ async fn status_shows_the_holder(stage: &Stage<'_>) -> Outcome {
 async fn status_shows_labels_modes_and_order(stage: &Stage<'_>) -> Outcome {
     stage.require(Request::shared).await?;
     let label = "web 1: \"a\" | b,\n🔒";
-    let client = stage.client_with(Options {
-        label: Some(label.into()),
-        ..leased(LONG_LEASE)
-    });
+    let client = stage.client_with(Options { label: Some(label.into()), ..leased(LONG_LEASE) });
     let (client, operator) = (client.await?, stage.client().await?);
     let _reader = client.lock(&stage.name).shared().await?;
     let _writer = stage.enqueue(&operator, client.lock(&stage.name)).await?;
-    let _permit = stage
-        .enqueue(&operator, client.lock(&stage.name).permits(3))
-        .await?;
+    let _permit = stage.enqueue(&operator, client.lock(&stage.name).permits(3)).await?;
 
     let entries = operator.status(&stage.name).await?;
-    let seen: Vec<_> = entries
-        .iter()
-        .map(|entry| (entry.holding, entry.mode))
-        .collect();
-    let expected = [
-        (true, Mode::Shared),
-        (false, Mode::Exclusive),
-        (false, Mode::Permits(3)),
-    ];
+    let seen: Vec<_> = entries.iter().map(|entry| (entry.holding, entry.mode)).collect();
+    let expected = [(true, Mode::Shared), (false, Mode::Exclusive), (false, Mode::Permits(3))];
     ensure!(seen == expected, "status shows {seen:?}");
-    ensure!(
-        entries.iter().all(|e| e.label.as_deref() == Some(label)),
-        "labels of {entries:?}"
-    );
+    ensure!(entries.iter().all(|e| e.label.as_deref() == Some(label)), "labels of {entries:?}");
     Ok(())
 }
 
@@ -76,15 +55,9 @@ async fn forced_release_tells_the_holder_and_wakes_a_waiter(stage: &Stage<'_>) -
 
     let removed = operator.force_release(&stage.name).await?;
     let tokens: Vec<_> = removed.iter().map(|entry| entry.token).collect();
-    ensure!(
-        tokens == [Some(guard.token())],
-        "the forced release removed {removed:?}"
-    );
+    ensure!(tokens == [Some(guard.token())], "the forced release removed {removed:?}");
     let successor = waiter.granted().await?;
-    ensure!(
-        successor.token() > guard.token(),
-        "the successor's token is not greater"
-    );
+    ensure!(successor.token() > guard.token(), "the successor's token is not greater");
     soon("the loss signal", guard.lost()).await?;
     ensure_error!(guard.release().await, Lost);
     Ok(successor.release().await?)

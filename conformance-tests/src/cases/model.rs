@@ -23,9 +23,7 @@ fn holds(mode: Mode, ahead: &[Place]) -> bool {
         Mode::Shared => ahead.iter().all(|place| place.mode == Mode::Shared),
         Mode::Permits(permits) => {
             ahead.len() < permits as usize
-                && ahead
-                    .iter()
-                    .all(|place| matches!(place.mode, Mode::Permits(_)))
+                && ahead.iter().all(|place| matches!(place.mode, Mode::Permits(_)))
         }
     }
 }
@@ -108,12 +106,7 @@ impl<'a> Walk<'a> {
         };
         if self.random.u8(..3) > 0 {
             let waiter = Some(Waiter(spawn(request)));
-            self.queue.push(Place {
-                client,
-                mode,
-                waiter,
-                guard: None,
-            });
+            self.queue.push(Place { client, mode, waiter, guard: None });
             return Ok(());
         }
         let guard = request.try_lock().await?;
@@ -124,21 +117,14 @@ impl<'a> Walk<'a> {
             self.expected()
         );
         if granted {
-            self.queue.push(Place {
-                client,
-                mode,
-                waiter: None,
-                guard,
-            });
+            self.queue.push(Place { client, mode, waiter: None, guard });
         }
         Ok(())
     }
 
     fn expected(&self) -> Vec<(Mode, bool)> {
         let places = self.queue.iter().enumerate();
-        places
-            .map(|(index, place)| (place.mode, holds(place.mode, &self.queue[..index])))
-            .collect()
+        places.map(|(index, place)| (place.mode, holds(place.mode, &self.queue[..index]))).collect()
     }
 
     /// Waits for the server to agree with the model, and checks that each caller does too.
@@ -147,34 +133,19 @@ impl<'a> Walk<'a> {
         loop {
             tokio::task::yield_now().await;
             let entries = self.observer.status(&self.name).await?;
-            let seen: Vec<_> = entries
-                .iter()
-                .map(|entry| (entry.mode, entry.holding))
-                .collect();
+            let seen: Vec<_> = entries.iter().map(|entry| (entry.mode, entry.holding)).collect();
             if seen == expected {
                 break;
             }
-            ensure!(
-                start.elapsed() < SOON,
-                "expected {expected:?}, but the server has {seen:?}"
-            );
+            ensure!(start.elapsed() < SOON, "expected {expected:?}, but the server has {seen:?}");
             sleep(millis(2) + start.elapsed() / 4).await;
         }
         for (place, (_, holds)) in self.queue.iter_mut().zip(&expected) {
-            if let Some(waiter) = place
-                .waiter
-                .take_if(|waiter| *holds || waiter.0.is_finished())
-            {
-                ensure!(
-                    *holds,
-                    "a request stopped waiting out of turn in {expected:?}"
-                );
+            if let Some(waiter) = place.waiter.take_if(|waiter| *holds || waiter.0.is_finished()) {
+                ensure!(*holds, "a request stopped waiting out of turn in {expected:?}");
                 place.guard = Some(waiter.granted().await?);
             }
-            ensure!(
-                place.guard.iter().all(|guard| guard.is_held()),
-                "a holder lost its lock"
-            );
+            ensure!(place.guard.iter().all(|guard| guard.is_held()), "a holder lost its lock");
         }
         Ok(())
     }

@@ -35,7 +35,7 @@ const AWKWARD: &[&str] = &[
     "\u{fff0}",
     "a:queue",
     "{a}:queue",
-    "{lock:a}:queue",
+    "{}:token",
     "lock:a",
     "zookeeper",
     "_c_0-lock-0000000000",
@@ -44,15 +44,8 @@ const AWKWARD: &[&str] = &[
 async fn awkward_names_are_independent(stage: &Stage<'_>) -> Outcome {
     let [holder, rival] = stage.clients().await?;
     let room = LONGEST - stage.named("").len();
-    let longest = [
-        "x".repeat(room),
-        "x".repeat(room - 1) + "y",
-        "/".repeat(room),
-    ];
-    let names = AWKWARD
-        .iter()
-        .copied()
-        .chain(longest.iter().map(String::as_str));
+    let longest = ["x".repeat(room), "x".repeat(room - 1) + "y", "/".repeat(room)];
+    let names = AWKWARD.iter().copied().chain(longest.iter().map(String::as_str));
     let names: Vec<_> = names.map(|name| stage.named(name)).collect();
 
     let mut guards = Vec::new();
@@ -61,20 +54,11 @@ async fn awkward_names_are_independent(stage: &Stage<'_>) -> Outcome {
         guards.push(guard.ok_or_else(|| Failure::new(format!("another name blocks {name:?}")))?);
     }
     for (name, guard) in names.iter().zip(guards) {
-        ensure!(
-            rival.try_lock(name).await?.is_none(),
-            "another name's release freed {name:?}"
-        );
+        ensure!(rival.try_lock(name).await?.is_none(), "another name's release freed {name:?}");
         let entries = rival.status(name).await?;
-        let holders: Vec<_> = entries
-            .iter()
-            .filter(|e| e.holding)
-            .map(|e| e.key.as_str())
-            .collect();
-        ensure!(
-            holders == [name],
-            "the status of {name:?} shows {holders:?}"
-        );
+        let holders: Vec<_> =
+            entries.iter().filter(|e| e.holding).map(|e| e.key.as_str()).collect();
+        ensure!(holders == [name], "the status of {name:?} shows {holders:?}");
         guard.release().await?;
     }
     Ok(())
@@ -83,11 +67,7 @@ async fn awkward_names_are_independent(stage: &Stage<'_>) -> Outcome {
 async fn bad_name_is_refused(stage: &Stage<'_>) -> Outcome {
     let client = stage.client().await?;
     // The limit counts bytes, not characters.
-    for name in [
-        String::new(),
-        "x".repeat(LONGEST + 1),
-        "é".repeat(LONGEST / 2 + 1),
-    ] {
+    for name in [String::new(), "x".repeat(LONGEST + 1), "é".repeat(LONGEST / 2 + 1)] {
         ensure_error!(client.try_lock(&name).await, InvalidKey);
         ensure_error!(client.status(&name).await, InvalidKey);
     }

@@ -17,17 +17,10 @@ async fn permits_admit_exactly_their_number(stage: &Stage<'_>) -> Outcome {
     let tries = [&one, &other].repeat(3).into_iter();
     let tries = tries.map(|client| one_of_three(client.lock(&stage.name)).try_lock());
     let guards: Vec<_> = try_join_all(tries).await?.into_iter().flatten().collect();
-    ensure!(
-        guards.len() == 3,
-        "{} of six tries got one of three permits",
-        guards.len()
-    );
+    ensure!(guards.len() == 3, "{} of six tries got one of three permits", guards.len());
 
     sleep(one.lease() * 3 / 2).await;
-    ensure!(
-        guards.iter().all(|guard| guard.is_held()),
-        "a permit was not renewed"
-    );
+    ensure!(guards.iter().all(|guard| guard.is_held()), "a permit was not renewed");
     let fourth = one_of_three(other.lock(&stage.name)).try_lock().await?;
     ensure!(fourth.is_none(), "a fourth permit was granted");
     Ok(())
@@ -37,11 +30,7 @@ async fn waiter_enters_when_any_holder_leaves(stage: &Stage<'_>) -> Outcome {
     stage.require(one_of_three).await?;
     let [holder, rival] = stage.clients().await?;
     let permit = |client: &Locker| one_of_three(client.lock(&stage.name));
-    let mut guards = vec![
-        permit(&holder).await?,
-        permit(&holder).await?,
-        permit(&holder).await?,
-    ];
+    let mut guards = vec![permit(&holder).await?, permit(&holder).await?, permit(&holder).await?];
     for leaver in [0, 1, 2] {
         let waiter = stage.enqueue(&holder, permit(&rival)).await?;
         ensure!(waiter.keeps_waiting().await, "a fourth permit was granted");
@@ -66,10 +55,7 @@ async fn each_request_counts_by_its_own_number(stage: &Stage<'_>) -> Outcome {
 
 async fn dead_holders_permit_comes_back(stage: &Stage<'_>) -> Outcome {
     stage.require(one_of_three).await?;
-    let ((victim, link), client) = (
-        stage.linked_client(SHORT_LEASE).await?,
-        stage.client().await?,
-    );
+    let ((victim, link), client) = (stage.linked_client(SHORT_LEASE).await?, stage.client().await?);
     let permit = |client: &Locker| one_of_three(client.lock(&stage.name));
     let dead = permit(&victim).await?;
     let _alive = [permit(&client).await?, permit(&client).await?];
@@ -78,13 +64,7 @@ async fn dead_holders_permit_comes_back(stage: &Stage<'_>) -> Outcome {
 
     link.inject(Fault::Cut);
     let _next = next.granted().await?;
-    ensure!(
-        !dead.is_held(),
-        "the permit came back before its holder was told"
-    );
-    ensure!(
-        one_too_many.keeps_waiting().await,
-        "one dead holder gave back two permits"
-    );
+    ensure!(!dead.is_held(), "the permit came back before its holder was told");
+    ensure!(one_too_many.keeps_waiting().await, "one dead holder gave back two permits");
     Ok(())
 }

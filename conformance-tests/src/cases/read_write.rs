@@ -15,10 +15,7 @@ async fn readers_share_and_keep_writers_out(stage: &Stage<'_>) -> Outcome {
     let readers = [read(&other).await?, read(&one).await?, read(&one).await?];
     sleep(one.lease() * 3 / 2).await;
     for reader in readers {
-        ensure!(
-            stage.refuses(&writer).await?,
-            "a writer entered beside a reader"
-        );
+        ensure!(stage.refuses(&writer).await?, "a writer entered beside a reader");
         reader.release().await?;
     }
     let _guard = stage.take(&writer).await?;
@@ -32,11 +29,7 @@ async fn readers_behind_a_writer_enter_together(stage: &Stage<'_>) -> Outcome {
     let guard = stage.take(&writer).await?;
     let mut readers = Vec::new();
     for client in [&one, &other, &one] {
-        readers.push(
-            stage
-                .enqueue(&writer, client.lock(&stage.name).shared())
-                .await?,
-        );
+        readers.push(stage.enqueue(&writer, client.lock(&stage.name).shared()).await?);
     }
     guard.release().await?;
     try_join_all(readers.into_iter().map(Waiter::granted)).await?;
@@ -49,13 +42,8 @@ async fn reader_writer_reader(stage: &Stage<'_>) -> Outcome<(Guard, Waiter, Wait
     let [early, writer, late] = stage.clients().await?;
     let holder = early.lock(&stage.name).shared().await?;
     let writer = stage.enqueue(&early, writer.lock(&stage.name)).await?;
-    let late = stage
-        .enqueue(&early, late.lock(&stage.name).shared())
-        .await?;
-    ensure!(
-        late.keeps_waiting().await,
-        "a reader passed a waiting writer"
-    );
+    let late = stage.enqueue(&early, late.lock(&stage.name).shared()).await?;
+    ensure!(late.keeps_waiting().await, "a reader passed a waiting writer");
     Ok((holder, writer, late))
 }
 
@@ -63,10 +51,7 @@ async fn waiting_writer_bars_later_readers(stage: &Stage<'_>) -> Outcome {
     let (holder, writer, late) = reader_writer_reader(stage).await?;
     holder.release().await?;
     let writer = writer.granted().await?;
-    ensure!(
-        late.keeps_waiting().await,
-        "a reader entered beside a writer"
-    );
+    ensure!(late.keeps_waiting().await, "a reader entered beside a writer");
     writer.release().await?;
     Ok(late.granted().await?.release().await?)
 }
@@ -86,11 +71,7 @@ async fn writer_gets_through_a_stream_of_readers(stage: &Stage<'_>) -> Outcome {
     }));
     let write = async {
         sleep(A_WHILE).await;
-        soon(
-            "the writer",
-            section.visit(writer.lock(&stage.name), millis(50)),
-        )
-        .await?
+        soon("the writer", section.visit(writer.lock(&stage.name), millis(50))).await?
     };
     tokio::select! {
         failed = readers => failed.map(drop),
@@ -101,13 +82,7 @@ async fn writer_gets_through_a_stream_of_readers(stage: &Stage<'_>) -> Outcome {
 async fn kinds_never_mix(stage: &Stage<'_>) -> Outcome {
     stage.require(Request::shared).await?;
     let (clients, section) = (stage.clients::<3>().await?, Section::default());
-    let modes = [
-        Mode::Shared,
-        Mode::Shared,
-        Mode::Exclusive,
-        Mode::Permits(2),
-        Mode::Permits(2),
-    ];
+    let modes = [Mode::Shared, Mode::Shared, Mode::Exclusive, Mode::Permits(2), Mode::Permits(2)];
     try_join_all((0..45).map(|turn| {
         let request = clients[turn % clients.len()].lock(&stage.name);
         section.visit_as(modes[turn % modes.len()], request, millis(5))

@@ -14,10 +14,7 @@ async fn nested_run_reenters(stage: &Stage<'_>) -> Outcome {
         let inner = lock().run(|inner| async move { inner.token() }).await?;
         ensure!(inner == outer.token(), "re-entry changed the token");
         sleep(A_WHILE).await;
-        ensure!(
-            stage.refuses(rival).await?,
-            "leaving the inner call freed the lock"
-        );
+        ensure!(stage.refuses(rival).await?, "leaving the inner call freed the lock");
         Ok(())
     });
     outer.await??;
@@ -38,22 +35,12 @@ async fn joined_runs_exclude_each_other(stage: &Stage<'_>) -> Outcome {
 
 async fn spawned_task_reenters_only_by_leave(stage: &Stage<'_>) -> Outcome {
     let client = stage.client().await?;
-    let attempt = || {
-        client
-            .lock(&stage.name)
-            .try_run(|held| async move { held.token() })
-    };
+    let attempt = || client.lock(&stage.name).try_run(|held| async move { held.token() });
     let outer = client.lock(&stage.name).run(|held| async move {
-        ensure!(
-            spawn(attempt()).await??.is_none(),
-            "an unrelated task re-entered"
-        );
+        ensure!(spawn(attempt()).await??.is_none(), "an unrelated task re-entered");
         let (token, invited) = (held.token(), attempt());
         let inner = spawn(async move { held.reenter(invited).await }).await??;
-        ensure!(
-            inner == Some(token),
-            "a task that was given `Held` got {inner:?}"
-        );
+        ensure!(inner == Some(token), "a task that was given `Held` got {inner:?}");
         Ok(())
     });
     outer.await?
@@ -63,10 +50,7 @@ async fn exclusive_inside_shared_is_refused(stage: &Stage<'_>) -> Outcome {
     stage.require(Request::shared).await?;
     let client = stage.client().await?;
     let lock = || client.lock(&stage.name).wait(SOON);
-    ensure_error!(
-        lock().shared().run(|_| lock().run(|_| async {})).await?,
-        Unsupported
-    );
+    ensure_error!(lock().shared().run(|_| lock().run(|_| async {})).await?, Unsupported);
     // The other way round asks for less than is already held.
     Ok(lock().run(|_| lock().shared().run(|_| async {})).await??)
 }

@@ -13,12 +13,7 @@ cases! {
 async fn frees_the_name(stage: &Stage<'_>, leave: impl FnOnce(Guard)) -> Outcome {
     let [holder, rival] = stage.clients().await?;
     leave(stage.take(&holder).await?);
-    Ok(rival
-        .lock(&stage.name)
-        .wait(SOON.min(holder.lease() / 2))
-        .await?
-        .release()
-        .await?)
+    Ok(rival.lock(&stage.name).wait(SOON.min(holder.lease() / 2)).await?.release().await?)
 }
 
 async fn dropped_guard_frees_the_name(stage: &Stage<'_>) -> Outcome {
@@ -37,10 +32,7 @@ async fn panic_frees_the_name(stage: &Stage<'_>) -> Outcome {
 }
 
 async fn abort_frees_the_name(stage: &Stage<'_>) -> Outcome {
-    frees_the_name(stage, |guard| {
-        tokio::spawn(async move { guard.lost().await }).abort()
-    })
-    .await
+    frees_the_name(stage, |guard| tokio::spawn(async move { guard.lost().await }).abort()).await
 }
 
 async fn drop_outside_a_runtime_frees_the_name(stage: &Stage<'_>) -> Outcome {
@@ -57,10 +49,7 @@ async fn end_of_main_frees_the_name(stage: &Stage<'_>) -> Outcome {
         let _guard = stage.take(&holder).await?;
         Ok(())
     })?;
-    ensure!(
-        !stage.refuses(&rival).await?,
-        "the last handle went before its release did"
-    );
+    ensure!(!stage.refuses(&rival).await?, "the last handle went before its release did");
     Ok(())
 }
 
@@ -68,31 +57,19 @@ async fn close_waits_for_releases(stage: &Stage<'_>) -> Outcome {
     let [holder, rival] = stage.clients().await?;
     drop(stage.take(&holder).await?);
     holder.close().await;
-    ensure!(
-        !stage.refuses(&rival).await?,
-        "`close` returned before the release was done"
-    );
+    ensure!(!stage.refuses(&rival).await?, "`close` returned before the release was done");
     Ok(())
 }
 
 async fn close_spares_a_live_guard(stage: &Stage<'_>) -> Outcome {
-    let (holder, rival) = (
-        stage.connect(leased(SHORT_LEASE)).await?,
-        stage.client().await?,
-    );
+    let (holder, rival) = (stage.connect(leased(SHORT_LEASE)).await?, stage.client().await?);
     let (guard, lease) = (stage.take(&holder).await?, holder.lease());
     holder.close().await;
     drop(holder);
     sleep(lease * 3 / 2).await;
-    ensure!(
-        guard.is_held() && stage.refuses(&rival).await?,
-        "`close` took a live guard's lock"
-    );
+    ensure!(guard.is_held() && stage.refuses(&rival).await?, "`close` took a live guard's lock");
     guard.release().await?;
-    ensure!(
-        !stage.refuses(&rival).await?,
-        "a guard cannot release after `close`"
-    );
+    ensure!(!stage.refuses(&rival).await?, "a guard cannot release after `close`");
     Ok(())
 }
 
@@ -117,10 +94,7 @@ async fn release_late(stage: &Stage<'_>, former: Guard, successor: Guard) -> Out
     // Whether the former holder knows of its loss by now is a matter of timing.
     let _ = former.release().await;
     sleep(A_WHILE).await;
-    ensure!(
-        stage.refuses(&stage.client().await?).await?,
-        "a late release freed the successor"
-    );
+    ensure!(stage.refuses(&stage.client().await?).await?, "a late release freed the successor");
     Ok(successor.release().await?)
 }
 
@@ -130,9 +104,6 @@ async fn result_survives_a_failed_release(stage: &Stage<'_>) -> Outcome {
         link.inject(Fault::Cut);
         "done"
     });
-    ensure!(
-        soon("the result", work).await?? == "done",
-        "the result changed"
-    );
+    ensure!(soon("the result", work).await?? == "done", "the result changed");
     Ok(stage.take(&stage.client().await?).await?.release().await?)
 }

@@ -23,17 +23,11 @@ where
 }
 
 async fn hold_many(stage: &Stage<'_>, client: &Locker, count: usize) -> Outcome<Vec<Guard>> {
-    for_each(0..count, |n| async move {
-        client.lock(stage.named(n)).wait(SOON).await
-    })
-    .await
+    for_each(0..count, |n| async move { client.lock(stage.named(n)).wait(SOON).await }).await
 }
 
 async fn ten_thousand_locks_are_renewed(stage: &Stage<'_>) -> Outcome {
-    let (holder, rival) = (
-        stage.client_with(leased(secs(5))).await?,
-        stage.client().await?,
-    );
+    let (holder, rival) = (stage.client_with(leased(secs(5))).await?, stage.client().await?);
     let footprint = Footprint::now();
     let guards = hold_many(stage, &holder, 10_000).await?;
     sleep(holder.lease() + secs(1)).await;
@@ -41,10 +35,7 @@ async fn ten_thousand_locks_are_renewed(stage: &Stage<'_>) -> Outcome {
     let lost = guards.iter().filter(|guard| !guard.is_held()).count();
     ensure!(lost == 0, "{lost} of 10,000 locks were lost");
     for n in (0..10_000).step_by(333) {
-        ensure!(
-            rival.try_lock(stage.named(n)).await?.is_none(),
-            "the server freed lock {n}"
-        );
+        ensure!(rival.try_lock(stage.named(n)).await?.is_none(), "the server freed lock {n}");
     }
     footprint.has_barely_grown()?;
     for_each(guards, Guard::release).await?;
@@ -54,24 +45,14 @@ async fn ten_thousand_locks_are_renewed(stage: &Stage<'_>) -> Outcome {
 async fn used_names_leave_no_residue(stage: &Stage<'_>) -> Outcome {
     let client = &stage.client().await?;
     let guard = stage.take(client).await?;
-    ensure!(
-        stage.stored().await? > 0,
-        "the backend does not count a held lock"
-    );
+    ensure!(stage.stored().await? > 0, "the backend does not count a held lock");
     guard.release().await?;
 
-    let use_once = |n: usize| {
-        client
-            .lock(stage.named(n))
-            .run(|held| async move { held.token() })
-    };
+    let use_once = |n: usize| client.lock(stage.named(n)).run(|held| async move { held.token() });
     let tokens = for_each(0..5_000, use_once).await?;
     stage.nothing_stored().await?;
     for n in [0, 4_999] {
-        ensure!(
-            use_once(n).await? > tokens[n],
-            "a reused name got an old token"
-        );
+        ensure!(use_once(n).await? > tokens[n], "a reused name got an old token");
     }
     Ok(())
 }
@@ -80,15 +61,11 @@ async fn waits_on_many_names_survive_cancelling_half(stage: &Stage<'_>) -> Outco
     let [holder, client] = stage.clients().await?;
     let footprint = Footprint::now();
     let guards = hold_many(stage, &holder, 2_000).await?;
-    let mut waiters: Vec<_> = (0..2_000)
-        .map(|n| spawn(client.lock(stage.named(n))))
-        .collect();
+    let mut waiters: Vec<_> = (0..2_000).map(|n| spawn(client.lock(stage.named(n)))).collect();
     sleep(secs(1)).await;
     if stage.has_queue() {
-        settles_at(4_000, "holders and waiters", || async {
-            Ok(holder.list().await?.len())
-        })
-        .await?;
+        settles_at(4_000, "holders and waiters", || async { Ok(holder.list().await?.len()) })
+            .await?;
     }
     footprint.has_barely_grown()?;
 
@@ -96,10 +73,7 @@ async fn waits_on_many_names_survive_cancelling_half(stage: &Stage<'_>) -> Outco
     for_each(guards, Guard::release).await?;
     let granted = soon("1,000 waiters", try_join_all(waiters)).await??;
     for_each(granted, |guard| async { guard?.release().await }).await?;
-    settles_at(0, "holders and waiters", || async {
-        Ok(holder.list().await?.len())
-    })
-    .await?;
+    settles_at(0, "holders and waiters", || async { Ok(holder.list().await?.len()) }).await?;
     footprint.has_barely_grown()
 }
 
@@ -119,9 +93,7 @@ impl Footprint {
         let targets = entries("/proc/self/fd").flat_map(|fd| std::fs::read_link(fd.path()));
         Self {
             threads: entries("/proc/self/task").count(),
-            sockets: targets
-                .filter(|to| to.to_string_lossy().starts_with("socket:"))
-                .count(),
+            sockets: targets.filter(|to| to.to_string_lossy().starts_with("socket:")).count(),
         }
     }
 

@@ -20,18 +20,12 @@ async fn several_names_get_a_token_each(stage: &Stage<'_>) -> Outcome {
     let names: Vec<_> = guard.tokens().map(|(name, _)| name).collect();
     ensure!(names == [a, b, c], "the tokens are for {names:?}");
     for name in [a, b, c] {
-        ensure!(
-            rival.try_lock(name).await?.is_none(),
-            "{name:?} is not held"
-        );
+        ensure!(rival.try_lock(name).await?.is_none(), "{name:?} is not held");
     }
     let before: Vec<_> = guard.tokens().map(|(_, token)| token).collect();
     guard.release().await?;
     let next = rival.lock_all([a, b, c]).wait(SOON).await?;
-    ensure!(
-        next.tokens().zip(before).all(|((_, new), old)| new > old),
-        "a token did not rise"
-    );
+    ensure!(next.tokens().zip(before).all(|((_, new), old)| new > old), "a token did not rise");
     Ok(())
 }
 
@@ -49,29 +43,19 @@ async fn opposite_orders_do_not_deadlock(stage: &Stage<'_>) -> Outcome {
 async fn one_busy_name_leaves_none_held(stage: &Stage<'_>) -> Outcome {
     let [holder, client] = stage.clients().await?;
     let _guard = stage.take(&holder).await?;
-    ensure_error!(
-        client.lock_all(three_names(stage)).wait(A_WHILE).await,
-        Busy
-    );
+    ensure_error!(client.lock_all(three_names(stage)).wait(A_WHILE).await, Busy);
     only_one_entry_is_left(&holder).await
 }
 
 async fn cancelling_half_way_leaves_none_held(stage: &Stage<'_>) -> Outcome {
     let [holder, client] = stage.clients().await?;
     let _guard = stage.take(&holder).await?;
-    drop(
-        stage
-            .enqueue(&holder, client.lock_all(three_names(stage)))
-            .await?,
-    );
+    drop(stage.enqueue(&holder, client.lock_all(three_names(stage))).await?);
     only_one_entry_is_left(&holder).await
 }
 
 async fn only_one_entry_is_left(observer: &Locker) -> Outcome {
-    settles_at(1, "holders and waiters", || async {
-        Ok(observer.list().await?.len())
-    })
-    .await
+    settles_at(1, "holders and waiters", || async { Ok(observer.list().await?.len()) }).await
 }
 
 async fn losing_one_name_loses_all(stage: &Stage<'_>) -> Outcome {
@@ -81,10 +65,5 @@ async fn losing_one_name_loses_all(stage: &Stage<'_>) -> Outcome {
     soon("the loss signal", guard.lost()).await?;
     ensure!(!guard.is_held(), "a lost guard says that it is held");
     ensure_error!(guard.release().await, Lost);
-    Ok(operator
-        .lock_all(three_names(stage))
-        .wait(SOON)
-        .await?
-        .release()
-        .await?)
+    Ok(operator.lock_all(three_names(stage)).wait(SOON).await?.release().await?)
 }

@@ -11,16 +11,10 @@ cases! {
 
 async fn one_conflict_in_a_batch_spares_its_neighbours(stage: &Stage<'_>) -> Outcome {
     let [holder, client] = stage.clients().await?;
-    let _guard = holder
-        .lock_all([stage.named(7), stage.named(20)])
-        .wait(SOON)
-        .await?;
+    let _guard = holder.lock_all([stage.named(7), stage.named(20)]).wait(SOON).await?;
     let tries = try_join_all((0..32).map(|n| client.lock(stage.named(n)).try_lock())).await?;
     let refused: Vec<_> = (0..32).filter(|n| tries[*n].is_none()).collect();
-    ensure!(
-        refused == [7, 20],
-        "7 and 20 are held, but {refused:?} were refused"
-    );
+    ensure!(refused == [7, 20], "7 and 20 are held, but {refused:?} were refused");
     Ok(())
 }
 
@@ -36,11 +30,8 @@ async fn busy_client_cannot_starve_another(stage: &Stage<'_>) -> Outcome {
     let newcomer = async {
         for _ in 0..5 {
             sleep(millis(30)).await;
-            soon(
-                "the other client's turn",
-                section.visit(other.lock(&stage.name), millis(1)),
-            )
-            .await??;
+            soon("the other client's turn", section.visit(other.lock(&stage.name), millis(1)))
+                .await??;
         }
         Ok(())
     };
@@ -55,12 +46,8 @@ async fn each_local_pass_has_its_own_token(stage: &Stage<'_>) -> Outcome {
     // More tasks than one turn has passes, and a second client whose tokens must fit in between.
     let clients = std::iter::repeat_n(&one, 600).chain(std::iter::repeat_n(&other, 20));
     let requests: Vec<_> = clients.map(|client| client.lock(&stage.name)).collect();
-    try_join_all(
-        requests
-            .into_iter()
-            .map(|request| section.visit(request, Duration::ZERO)),
-    )
-    .await?;
+    try_join_all(requests.into_iter().map(|request| section.visit(request, Duration::ZERO)))
+        .await?;
     Ok(())
 }
 
@@ -75,11 +62,7 @@ async fn loss_reaches_every_task_in_the_turn(stage: &Stage<'_>) -> Outcome {
         rival.force_release(&stage.name).await?;
         let usurper = stage.take(&rival).await?;
         let give_way = async move { soon("the loss signal", first.lost()).await };
-        try_join(
-            give_way,
-            section.stay(Mode::Exclusive, &usurper, client.lease()),
-        )
-        .await?;
+        try_join(give_way, section.stay(Mode::Exclusive, &usurper, client.lease())).await?;
         Ok(usurper.release().await?)
     };
     try_join(followers, usurp).await?;

@@ -14,10 +14,7 @@ async fn release_wakes_a_waiter(stage: &Stage<'_>) -> Outcome {
     let [holder, rival] = stage.clients().await?;
     let guard = stage.take(&holder).await?;
     let waiter = stage.enqueue(&holder, rival.lock(&stage.name)).await?;
-    ensure!(
-        waiter.keeps_waiting().await,
-        "the waiter did not wait for the holder"
-    );
+    ensure!(waiter.keeps_waiting().await, "the waiter did not wait for the holder");
     guard.release().await?;
     Ok(waiter.granted().await?.release().await?)
 }
@@ -27,12 +24,8 @@ async fn waiter_keeps_its_place_for_ten_leases(stage: &Stage<'_>) -> Outcome {
     let ([holder, second], first) = (stage.clients().await?, stage.short_lease_client().await?);
     let guard = stage.take(&holder).await?;
     // Only the first has a short lease, so if it ever queued again it would be last.
-    let ahead = stage
-        .enqueue(&holder, first.lock(&stage.name).fair())
-        .await?;
-    let behind = stage
-        .enqueue(&holder, second.lock(&stage.name).fair())
-        .await?;
+    let ahead = stage.enqueue(&holder, first.lock(&stage.name).fair()).await?;
+    let behind = stage.enqueue(&holder, second.lock(&stage.name).fair()).await?;
     sleep(first.lease() * 10).await;
     guard.release().await?;
     ahead.granted().await?.release().await?;
@@ -45,11 +38,7 @@ async fn fair_requests_enter_in_arrival_order(stage: &Stage<'_>) -> Outcome {
     let guard = stage.take(&holder).await?;
     let mut waiters = Vec::new();
     for client in [&one, &other, &one, &one, &holder, &other, &one, &other] {
-        waiters.push(
-            stage
-                .enqueue(&holder, client.lock(&stage.name).fair())
-                .await?,
-        );
+        waiters.push(stage.enqueue(&holder, client.lock(&stage.name).fair()).await?);
     }
     guard.release().await?;
     // One that entered out of turn would keep the lock, and so time out the one awaited here.
@@ -96,10 +85,7 @@ async fn waiter_is_cut_off(stage: &Stage<'_>, after: Duration) -> Outcome {
 
     link.inject(Fault::Heal);
     sleep(client.lease()).await;
-    ensure!(
-        waiter.keeps_waiting().await,
-        "a waiter whose lease ran out stopped waiting"
-    );
+    ensure!(waiter.keeps_waiting().await, "a waiter whose lease ran out stopped waiting");
     successor.release().await?;
     Ok(waiter.granted().await?.release().await?)
 }
@@ -141,11 +127,7 @@ async fn hand_over(guard: Guard, waiter: Waiter) -> Outcome<Duration> {
 /// A loaded machine may hold up a hand-over or two. More than that were left to polling.
 fn mostly_prompt(hand_overs: &[Duration]) -> Outcome {
     let slow: Vec<_> = hand_overs.iter().filter(|took| **took >= secs(1)).collect();
-    ensure!(
-        slow.len() <= 2,
-        "of {} hand-overs, some took {slow:?}",
-        hand_overs.len()
-    );
+    ensure!(slow.len() <= 2, "of {} hand-overs, some took {slow:?}", hand_overs.len());
     Ok(())
 }
 
@@ -157,10 +139,7 @@ async fn waiter_that_gives_up_lets_nobody_in(stage: &Stage<'_>) -> Outcome {
     let last = stage.enqueue(&holder, last.lock(&stage.name)).await?;
     for quitter in [middle, first] {
         drop(quitter);
-        ensure!(
-            last.keeps_waiting().await,
-            "a waiter entered when one ahead of it gave up"
-        );
+        ensure!(last.keeps_waiting().await, "a waiter entered when one ahead of it gave up");
     }
     guard.release().await?;
     Ok(last.granted().await?.release().await?)

@@ -31,10 +31,7 @@ impl Violation {
     pub(crate) fn describe(&self, history: &History) -> String {
         let next = history.faults.partition_point(|(_, over)| *over < self.at);
         let near = &history.faults[next.saturating_sub(2)..history.faults.len().min(next + 1)];
-        format!(
-            "{:?} at {:?}: {}\n  faults near it: {near:?}",
-            self.rule, self.at, self.evidence
-        )
+        format!("{:?} at {:?}: {}\n  faults near it: {near:?}", self.rule, self.at, self.evidence)
     }
 }
 
@@ -48,30 +45,19 @@ pub(crate) fn check(history: &History) -> Vec<Violation> {
         let inside = inside.entry(&grant.name).or_default();
         inside.retain(|(_, until)| *until > grant.since);
         if !fits(grant.kind, inside) {
-            report(
-                Rule::Exclusion,
-                grant.since,
-                format!("{grant:?} began beside {inside:?}"),
-            );
+            report(Rule::Exclusion, grant.since, format!("{grant:?} began beside {inside:?}"));
         }
         inside.push((grant, until));
         if grant.kind == Kind::Exclusive
             && let Some(last) = last_exclusive.insert(&grant.name, grant)
             && grant.token <= last.token
         {
-            report(
-                Rule::RisingTokens,
-                grant.since,
-                format!("{grant:?} follows {last:?}"),
-            );
+            report(Rule::RisingTokens, grant.since, format!("{grant:?} follows {last:?}"));
         }
     }
 
-    let mut writes: Vec<_> = history
-        .events
-        .iter()
-        .filter(|e| e.what == What::WriteAccepted)
-        .collect();
+    let mut writes: Vec<_> =
+        history.events.iter().filter(|e| e.what == What::WriteAccepted).collect();
     writes.sort_by_key(|write| write.at);
     let mut last_writer = BTreeMap::new();
     for write in writes {
@@ -79,30 +65,18 @@ pub(crate) fn check(history: &History) -> Vec<Violation> {
         if let Some(last) = last_writer.insert(&grant.name, grant)
             && grant.since < last.since
         {
-            report(
-                Rule::NoStaleWrite,
-                write.at,
-                format!("{grant:?} overwrote {last:?}"),
-            );
+            report(Rule::NoStaleWrite, write.at, format!("{grant:?} overwrote {last:?}"));
         }
     }
 
     for ((fault, over), recovery) in history.faults.iter().zip(recoveries(history)) {
         for (who, _) in recovery.iter().filter(|(_, took)| *took > RECOVERY_LIMIT) {
-            report(
-                Rule::Progress,
-                *over,
-                format!("no grant for {who} after {fault}"),
-            );
+            report(Rule::Progress, *over, format!("no grant for {who} after {fault}"));
         }
     }
 
     if history.leftovers > 0 {
-        report(
-            Rule::NothingLeft,
-            Moment::MAX,
-            format!("{} records stayed", history.leftovers),
-        );
+        report(Rule::NothingLeft, Moment::MAX, format!("{} records stayed", history.leftovers));
     }
     violations
 }
@@ -118,19 +92,15 @@ fn fits(kind: Kind, inside: &[(&Grant, Moment)]) -> bool {
 
 /// Each grant, earliest first, with the last moment at which it was held.
 pub(crate) fn stays(history: &History) -> BTreeMap<&Grant, Moment> {
-    let held = history
-        .events
-        .iter()
-        .filter(|event| event.what == What::Held);
+    let held = history.events.iter().filter(|event| event.what == What::Held);
     held.map(|event| (&event.grant, event.at)).collect()
 }
 
 /// For each fault, how long each worker and each name then went without a new grant.
 pub(crate) fn recoveries(history: &History) -> Vec<Vec<(String, Duration)>> {
     let worker = |index| format!("worker {index}");
-    let mut starts: BTreeMap<_, BTreeSet<_>> = (0..history.workers)
-        .map(|index| (worker(index), BTreeSet::new()))
-        .collect();
+    let mut starts: BTreeMap<_, BTreeSet<_>> =
+        (0..history.workers).map(|index| (worker(index), BTreeSet::new())).collect();
     for grant in stays(history).into_keys() {
         for who in [worker(grant.worker), format!("name {}", grant.name)] {
             starts.entry(who).or_default().insert(grant.since);
@@ -143,9 +113,5 @@ pub(crate) fn recoveries(history: &History) -> Vec<Vec<(String, Duration)>> {
             .map(|(who, starts)| (who.clone(), took(starts).unwrap_or(Duration::MAX)))
             .collect()
     };
-    history
-        .faults
-        .iter()
-        .map(|(_, over)| after(*over))
-        .collect()
+    history.faults.iter().map(|(_, over)| after(*over)).collect()
 }

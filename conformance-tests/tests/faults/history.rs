@@ -8,9 +8,7 @@ use std::time::Duration;
 pub(crate) type Moment = Duration;
 
 pub(crate) fn now() -> Moment {
-    clock_gettime(ClockId::Monotonic)
-        .try_into()
-        .expect("the clock starts at zero")
+    clock_gettime(ClockId::Monotonic).try_into().expect("the clock starts at zero")
 }
 
 pub(crate) const PERMITS: u32 = 2;
@@ -62,9 +60,6 @@ pub(crate) struct History {
 
 impl History {
     pub(crate) fn count(&self, what: What) -> usize {
-        self.events
-            .iter()
-            .filter(|event| event.what == what)
-            .count()
+        self.events.iter().filter(|event| event.what == what).count()
     }
 }

@@ -25,28 +25,25 @@ pub(crate) struct Process {
 impl Process {
     pub(crate) fn start(job: &Job, log: &Log) -> Self {
         let mut child = Command::new(own_program())
-            .env(
-                JOB_VARIABLE,
-                serde_json::to_string(job).expect("a job is JSON"),
-            )
+            .env(JOB_VARIABLE, serde_json::to_string(job).expect("a job is JSON"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
             .expect("the test can start itself");
-        let (output, log) = (
-            BufReader::new(child.stdout.take().expect("piped")),
-            Arc::clone(log),
-        );
+        let (output, log) = (BufReader::new(child.stdout.take().expect("piped")), Arc::clone(log));
         let reader = thread::spawn(move || {
             for line in output.lines().map_while(Result::ok) {
                 let event = serde_json::from_str(&line).expect("an event");
                 log.lock().push(event);
             }
         });
-        Self {
-            child,
-            reader: Some(reader),
-        }
+        Self { child, reader: Some(reader) }
+    }
+
+    /// A worker ends by itself only on an error that no fault should cause, which it prints.
+    pub(crate) fn assert_alive(&mut self) {
+        let ended = self.child.try_wait().expect("a child can be asked");
+        assert_eq!(ended, None, "a worker ended by itself");
     }
 
     pub(crate) fn freeze(&self) {
@@ -59,8 +56,8 @@ impl Process {
 
     /// Tells the worker to let go of its locks and stay connected.
     pub(crate) fn finish(&mut self) {
-        // One that has died shows up as a lack of progress.
-        _ = writeln!(self.child.stdin.as_mut().expect("piped"));
+        self.assert_alive();
+        writeln!(self.child.stdin.as_mut().expect("piped")).expect("a live worker reads");
     }
 
     fn signal(&self, signal: Signal) {
@@ -70,7 +67,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.signal(Signal::KILL);
+        _ = self.child.kill();
         _ = self.child.wait();
         _ = self.reader.take().map(JoinHandle::join);
     }

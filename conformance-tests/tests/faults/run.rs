@@ -36,24 +36,12 @@ pub(crate) fn finds_nothing(target: Target) -> Outcome {
 
     let start = now();
     let history = record(target, None, &blows, random)?;
-    println!(
-        "{}, seed {seed}, {:.0?}: {}",
-        target.label,
-        now() - start,
-        summary(&blows, &history)
-    );
+    println!("{}, seed {seed}, {:.0?}: {}", target.label, now() - start, summary(&blows, &history));
     let violations = checker::check(&history);
-    let shown: Vec<_> = violations
-        .iter()
-        .take(10)
-        .map(|found| found.describe(&history))
-        .collect();
+    let shown: Vec<_> = violations.iter().take(10).map(|found| found.describe(&history)).collect();
     match violations.len() {
         0 => Ok(()),
-        count => Err(Failure::new(format!(
-            "{count} violations:\n{}",
-            shown.join("\n")
-        ))),
+        count => Err(Failure::new(format!("{count} violations:\n{}", shown.join("\n")))),
     }
 }
 
@@ -74,19 +62,14 @@ pub(crate) fn record(
         }
         let victim = run.strike(*blow)?;
         let over = now();
-        faults.push((
-            format!("fault {number}, {blow:?} on worker {victim:?}"),
-            over,
-        ));
+        faults.push((format!("fault {number}, {blow:?} on worker {victim:?}"), over));
         recovered = match victim {
             Some(victim) => run.is_granted(over, |grant| grant.worker == victim),
             None => run.everyone_is_granted(over),
         };
     }
     let Some((_, last)) = faults.last() else {
-        return Err(Failure::new(
-            "the workers got no locks even without a fault",
-        ));
+        return Err(Failure::new("the workers got no locks even without a fault"));
     };
     // The checker wants to see every worker and every name granted after the last fault too.
     if recovered && run.everyone_is_granted(*last) {
@@ -96,12 +79,7 @@ pub(crate) fn record(
     }
     let leftovers = run.finish()?;
     let events = run.log.lock().clone();
-    Ok(History {
-        workers: WORKERS,
-        events,
-        faults,
-        leftovers,
-    })
+    Ok(History { workers: WORKERS, events, faults, leftovers })
 }
 
 fn summary(blows: &[Blow], history: &History) -> String {
@@ -145,36 +123,13 @@ impl<'a> Run<'a> {
         let (store, log) = (tempfile::tempdir()?, Log::default());
         let direct = site.pairs_for_restarts(SPACE);
         let workers = (0..WORKERS).map(|worker| {
-            let link = site
-                .servers()
-                .ok()
-                .map(|servers| Relayed::new(servers, direct.clone()));
+            let link = site.servers().ok().map(|servers| Relayed::new(servers, direct.clone()));
             let pairs = link.as_ref().map_or(&direct, |link| &link.pairs).clone();
-            let role = Role::Contend {
-                seed: random.u64(..),
-                queue: site.abilities().queue,
-            };
-            let job = Job {
-                worker,
-                role,
-                pairs,
-                lease: LEASE,
-                store: store.path().into(),
-                flaw,
-            };
-            Worker {
-                process: Process::start(&job, &log),
-                job,
-                link,
-            }
+            let role = Role::Contend { seed: random.u64(..), queue: site.abilities().queue };
+            let job = Job { worker, role, pairs, lease: LEASE, store: store.path().into(), flaw };
+            Worker { process: Process::start(&job, &log), job, link }
         });
-        Ok(Self {
-            site,
-            workers: workers.collect(),
-            log,
-            random,
-            _store: store,
-        })
+        Ok(Self { site, workers: workers.collect(), log, random, _store: store })
     }
 
     /// Deals one blow and mends it. Returns the worker that it hit, if it was only one.
@@ -191,6 +146,7 @@ impl<'a> Run<'a> {
         };
         let victim = self.index_of(victim);
         let Worker { job, process, link } = &mut self.workers[victim];
+        process.assert_alive();
         match (blow, link) {
             (Blow::Freeze(_, length), _) => {
                 process.freeze();
@@ -209,10 +165,8 @@ impl<'a> Run<'a> {
                 link.inject(Fault::Heal);
             }
             _ => {
-                job.role = Role::Contend {
-                    seed: self.random.u64(..),
-                    queue: self.site.abilities().queue,
-                };
+                job.role =
+                    Role::Contend { seed: self.random.u64(..), queue: self.site.abilities().queue };
                 *process = Process::start(job, &self.log);
             }
         }
@@ -247,9 +201,7 @@ impl<'a> Run<'a> {
             Victim::Worker(index) => index,
             Victim::Holder => {
                 let log = self.log.lock();
-                let latest = log
-                    .iter()
-                    .rfind(|e| e.what == What::Held && e.grant.name == LEAD);
+                let latest = log.iter().rfind(|e| e.what == What::Held && e.grant.name == LEAD);
                 latest.map_or(0, |event| event.grant.worker)
             }
         }
@@ -259,10 +211,7 @@ impl<'a> Run<'a> {
     fn is_granted(&self, since: Moment, wanted: impl Fn(&Grant) -> bool) -> bool {
         while now() < since + RECOVERY_LIMIT {
             let log = self.log.lock();
-            let mut recent = log
-                .iter()
-                .rev()
-                .take_while(|event| event.at + RECOVERY_LIMIT > since);
+            let mut recent = log.iter().rev().take_while(|event| event.at + RECOVERY_LIMIT > since);
             if recent.any(|e| e.what == What::Held && e.grant.since > since && wanted(&e.grant)) {
                 return true;
             }
@@ -278,9 +227,7 @@ impl<'a> Run<'a> {
 
     /// Returns how much stays on the server when no worker wants a lock any more.
     fn finish(&mut self) -> Outcome<usize> {
-        self.workers
-            .iter_mut()
-            .for_each(|worker| worker.process.finish());
+        self.workers.iter_mut().for_each(|worker| worker.process.finish());
         let deadline = now() + RECOVERY_LIMIT;
         loop {
             sleep(LEASE);

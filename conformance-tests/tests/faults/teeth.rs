@@ -17,36 +17,19 @@ pub(crate) fn add_tests(suite: Suite) -> Suite {
         .test("checker::catches_a_driver_without_exclusion", None, || {
             catches(Flaw::NoExclusion, Rule::Exclusion)
         })
-        .test(
-            "checker::catches_a_driver_whose_token_repeats",
-            None,
-            || catches(Flaw::RepeatedToken, Rule::RisingTokens),
-        )
-        .test(
-            "checker::tells_each_rule_apart",
-            None,
-            tells_each_rule_apart,
-        )
+        .test("checker::catches_a_driver_whose_token_repeats", None, || {
+            catches(Flaw::RepeatedToken, Rule::RisingTokens)
+        })
+        .test("checker::tells_each_rule_apart", None, tells_each_rule_apart)
 }
 
 fn broken_rules(history: &History) -> BTreeSet<Rule> {
-    checker::check(history)
-        .iter()
-        .map(|violation| violation.rule)
-        .collect()
+    checker::check(history).iter().map(|violation| violation.rule).collect()
 }
 
 fn catches(flaw: Flaw, rule: Rule) -> Outcome {
-    let blows = [
-        Blow::Freeze(Victim::Holder, run::LEASE),
-        Blow::Kill(Victim::Holder),
-    ];
-    let broken = broken_rules(&run::record(
-        Target::FILE,
-        Some(flaw),
-        &blows,
-        Rng::with_seed(1),
-    )?);
+    let blows = [Blow::Freeze(Victim::Holder, run::LEASE), Blow::Kill(Victim::Holder)];
+    let broken = broken_rules(&run::record(Target::FILE, Some(flaw), &blows, Rng::with_seed(1))?);
     assert!(broken.contains(&rule), "the checker found only {broken:?}");
     Ok(())
 }
@@ -77,36 +60,18 @@ fn tells_each_rule_apart() -> Outcome {
     let mut stale = sound.clone();
     for (writer, at) in [(3, 7), (0, 8)] {
         let (grant, at) = (sound.events[writer].grant.clone(), Duration::from_secs(at));
-        stale.events.push(Event {
-            at,
-            grant,
-            what: What::WriteAccepted,
-        });
+        stale.events.push(Event { at, grant, what: What::WriteAccepted });
     }
     assert_eq!(broken_rules(&stale), only(Rule::NoStaleWrite));
 
     let late = RECOVERY_LIMIT.as_secs() + 3;
-    for stays in [
-        &[(Exclusive, 1, 0, 1)][..],
-        &[(Exclusive, 1, 0, 1), (Exclusive, 2, late, late)],
-    ] {
+    for stays in [&[(Exclusive, 1, 0, 1)][..], &[(Exclusive, 1, 0, 1), (Exclusive, 2, late, late)]]
+    {
         let faults = vec![("a fault".into(), Duration::from_secs(2))];
-        assert_eq!(
-            broken_rules(&History {
-                faults,
-                ..history(stays)
-            }),
-            only(Rule::Progress)
-        );
+        assert_eq!(broken_rules(&History { faults, ..history(stays) }), only(Rule::Progress));
     }
 
-    assert_eq!(
-        broken_rules(&History {
-            leftovers: 1,
-            ..sound
-        }),
-        only(Rule::NothingLeft)
-    );
+    assert_eq!(broken_rules(&History { leftovers: 1, ..sound }), only(Rule::NothingLeft));
     Ok(())
 }
 
@@ -123,9 +88,5 @@ fn history(stays: &[(Kind, i64, u64, u64)]) -> History {
         },
         what: What::Held,
     };
-    History {
-        workers: 1,
-        events: stays.iter().map(event).collect(),
-        ..History::default()
-    }
+    History { workers: 1, events: stays.iter().map(event).collect(), ..History::default() }
 }

@@ -56,9 +56,7 @@ pub(crate) enum Role {
 pub(crate) fn main(job: &str) -> ! {
     let job: Job = serde_json::from_str(job).expect("a job");
     std::thread::spawn(|| {
-        io::stdin()
-            .lines()
-            .for_each(|_| FINISHING.store(true, Relaxed));
+        io::stdin().lines().for_each(|_| FINISHING.store(true, Relaxed));
         process::exit(0);
     });
     block_on(async {
@@ -67,17 +65,10 @@ pub(crate) fn main(job: &str) -> ! {
             Role::Contend { seed, queue } => {
                 job.contend(&locker, Rng::with_seed(seed), queue).await
             }
-            Role::Hold => {
-                job.work(locker.lock(LEAD), Kind::Exclusive, Duration::MAX)
-                    .await
-            }
+            Role::Hold => job.work(locker.lock(LEAD), Kind::Exclusive, Duration::MAX).await,
             Role::Linger(min_hold) => {
-                job.work(
-                    locker.lock(LEAD).min_hold(min_hold),
-                    Kind::Exclusive,
-                    Duration::ZERO,
-                )
-                .await;
+                job.work(locker.lock(LEAD).min_hold(min_hold), Kind::Exclusive, Duration::ZERO)
+                    .await;
             }
         }
         std::future::pending().await
@@ -87,16 +78,11 @@ pub(crate) fn main(job: &str) -> ! {
 impl Job {
     async fn connect(&self) -> Locker {
         loop {
-            let options = Options {
-                lease: self.lease,
-                ..Options::default()
-            };
+            let options = Options { lease: self.lease, ..Options::default() };
             let connected = match self.flaw {
                 None => connect(self.pairs.clone(), options).await,
                 Some(flaw) => {
-                    let file = Settings::from_pairs(self.pairs.clone())
-                        .expect("settings")
-                        .file;
+                    let file = Settings::from_pairs(self.pairs.clone()).expect("settings").file;
                     Locker::new(Flawed(flaw, file), options).await
                 }
             };
@@ -121,17 +107,10 @@ impl Job {
             while !FINISHING.load(Relaxed) {
                 let (request, kind) = errand(locker, &mut random, queue);
                 let wait = Duration::from_millis([0, 20, 500, 3_000][random.usize(..4)]);
-                let work = self.work(
-                    request.wait(wait),
-                    kind,
-                    Duration::from_millis(random.u64(..40)),
-                );
+                let work =
+                    self.work(request.wait(wait), kind, Duration::from_millis(random.u64(..40)));
                 // Some are cancelled, wherever they have got to.
-                let patience = if random.u8(..8) == 0 {
-                    random.u64(..10)
-                } else {
-                    u64::MAX
-                };
+                let patience = if random.u8(..8) == 0 { random.u64(..10) } else { u64::MAX };
                 _ = tokio::time::timeout(Duration::from_millis(patience), work).await;
                 sleep(Duration::from_millis(random.u64(..150))).await;
             }
@@ -149,13 +128,8 @@ impl Job {
             Err(error) => panic!("worker {}: {error}", self.worker),
         };
         let (since, worker) = (now(), self.worker);
-        let grant = |(name, token): (&str, _)| Grant {
-            since,
-            worker,
-            name: name.into(),
-            kind,
-            token,
-        };
+        let grant =
+            |(name, token): (&str, _)| Grant { since, worker, name: name.into(), kind, token };
         let grants: Vec<_> = guard.tokens().map(grant).collect();
         let report_all = |what, at| grants.iter().for_each(|grant| report(grant, what, at));
         loop {
@@ -193,11 +167,7 @@ fn errand(locker: &Locker, random: &mut Rng, queue: bool) -> (Request, Kind) {
 }
 
 fn report(grant: &Grant, what: What, at: Moment) {
-    let event = Event {
-        at,
-        grant: grant.clone(),
-        what,
-    };
+    let event = Event { at, grant: grant.clone(), what };
     let line = serde_json::to_string(&event).expect("an event is JSON") + "\n";
     // One short write to a pipe arrives whole or not at all, even from a process being killed.
     if io::stdout().write_all(line.as_bytes()).is_err() {

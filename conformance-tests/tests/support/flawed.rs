@@ -24,11 +24,7 @@ pub(crate) struct Flawed<T>(pub(crate) Flaw, pub(crate) T);
 
 impl<T> Flawed<T> {
     fn order(&self, order: Order) -> Order {
-        if self.0 == Flaw::RepeatedToken {
-            1
-        } else {
-            order
-        }
+        if self.0 == Flaw::RepeatedToken { 1 } else { order }
     }
 }
 
@@ -63,13 +59,7 @@ impl DistributedLock for Flawed<Arc<dyn DistributedLock>> {
 
     async fn release(&self, claim: &Claim, linger: Duration) -> Result<()> {
         if self.0 == Flaw::NoOwnerCheck {
-            for record in self
-                .1
-                .inspect(Some(&claim.key))
-                .await?
-                .iter()
-                .filter(|r| r.holding)
-            {
+            for record in self.1.inspect(Some(&claim.key)).await?.iter().filter(|r| r.holding) {
                 self.1.evict(record).await?;
             }
         }

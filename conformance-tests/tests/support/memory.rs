@@ -18,10 +18,7 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub(crate) fn with(flaw: Flaw) -> Self {
-        Self {
-            flaw: Some(flaw),
-            ..Self::default()
-        }
+        Self { flaw: Some(flaw), ..Self::default() }
     }
 
     fn store(&self, space: &str) -> Store {

@@ -12,8 +12,6 @@ mod wire;
 pub(crate) type Outcome<T = ()> = Result<T, distributelock_conformance::Failure>;
 
 pub(crate) fn block_on<F: Future>(work: F) -> F::Output {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.expect("a runtime").block_on(work)
 }

@@ -29,11 +29,7 @@ impl Site {
         servers: Option<impl Borrow<Deployment> + Send + Sync + 'static>,
     ) -> Self {
         let servers = servers.map(|servers| Box::new(servers) as _);
-        Self {
-            target,
-            servers,
-            folder: tempfile::tempdir().expect("a temporary folder"),
-        }
+        Self { target, servers, folder: tempfile::tempdir().expect("a temporary folder") }
     }
 
     pub(crate) fn servers(&self) -> Outcome<&Deployment> {
@@ -44,9 +40,8 @@ impl Site {
     /// The settings of a client in `space`.
     pub(crate) fn pairs(&self, space: &str) -> Pairs {
         let driver = self.target.driver();
-        let mut pairs = self
-            .servers()
-            .map_or(vec![("type".into(), driver.into())], Deployment::pairs);
+        let mut pairs =
+            self.servers().map_or(vec![("type".into(), driver.into())], Deployment::pairs);
         let (key, value) = match driver {
             "file" => ("dir", self.folder.path().join(space).display().to_string()),
             "redis" => ("key-prefix", format!("{space}:")),
@@ -68,26 +63,15 @@ impl Site {
 }
 
 pub(crate) async fn connect(pairs: Pairs, options: Options) -> Result<Locker> {
-    let Options {
-        lease,
-        label,
-        token_base,
-    } = options;
-    distributelock::connect(&Settings {
-        lease,
-        label,
-        token_base,
-        ..Settings::from_pairs(pairs)?
-    })
-    .await
+    let Options { lease, label, token_base } = options;
+    distributelock::connect(&Settings { lease, label, token_base, ..Settings::from_pairs(pairs)? })
+        .await
 }
 
 #[async_trait]
 impl Backend for Site {
     fn abilities(&self) -> Abilities {
-        Abilities {
-            queue: !self.target.plain,
-        }
+        Abilities { queue: !self.target.plain }
     }
 
     async fn locker(&self, space: &str, options: Options) -> Result<Locker> {
@@ -99,14 +83,17 @@ impl Backend for Site {
     }
 
     async fn delete(&self, space: &str, name: &str) -> Outcome {
-        storage::delete(self.servers()?, space, name);
+        match self.servers() {
+            Ok(servers) => storage::delete(servers, space, name),
+            Err(_) => storage::delete_files(&self.folder.path().join(space))?,
+        }
         Ok(())
     }
 
     async fn stored(&self, space: &str) -> Outcome<usize> {
         match self.servers() {
             Ok(servers) => storage::count(servers, space).await,
-            Err(_) => Ok(storage::count_files(&self.folder.path().join(space))),
+            Err(_) => Ok(storage::files_of_names(&self.folder.path().join(space)).count()),
         }
     }
 }
@@ -120,10 +107,7 @@ pub(crate) struct Relayed {
 impl Relayed {
     pub(crate) fn new(servers: &Deployment, direct: Pairs) -> Self {
         let relay = servers.relay();
-        let pairs = direct
-            .into_iter()
-            .map(|(key, value)| (key, relay.reroute(&value)))
-            .collect();
+        let pairs = direct.into_iter().map(|(key, value)| (key, relay.reroute(&value))).collect();
         Self { relay, pairs }
     }
 }

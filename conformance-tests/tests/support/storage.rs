@@ -1,7 +1,11 @@
 //! Looks at what a server stores without going through the driver.
 
 use super::Outcome;
-use std::path::Path;
+use std::{
+    ffi::OsStr,
+    fs, io,
+    path::{Path, PathBuf},
+};
 use testbed::{Deployment, Topology};
 use zookeeper_client::{Client, Error::NoNode};
 
@@ -9,10 +13,7 @@ pub(super) fn delete(servers: &Deployment, space: &str, name: &str) {
     match servers.topology().backend() {
         "redis" => servers.tool(&["-c", "del", &format!("{space}:{name}")]),
         "etcd" => servers.tool(&["del", "--prefix", &format!("/{space}/{name}/")]),
-        _ => servers.tool(&[
-            "deleteall",
-            &format!("{}/{name}", zookeeper_root(servers, space)),
-        ]),
+        _ => servers.tool(&["deleteall", &format!("{}/{name}", zookeeper_root(servers, space))]),
     };
 }
 
@@ -26,10 +27,7 @@ pub(super) async fn count(servers: &Deployment, space: &str) -> Outcome<usize> {
         }
         _ => {
             let client = Client::connect(&servers.leader().address().to_string()).await?;
-            match client
-                .count_descendants_number(&zookeeper_root(servers, space))
-                .await
-            {
+            match client.count_descendants_number(&zookeeper_root(servers, space)).await {
                 Err(NoNode) => Ok(0),
                 count => Ok(count?),
             }
@@ -37,9 +35,16 @@ pub(super) async fn count(servers: &Deployment, space: &str) -> Outcome<usize> {
     }
 }
 
-pub(super) fn count_files(folder: &Path) -> usize {
-    let files = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    files.filter(|file| file.file_name() != "counter").count()
+/// Files are named by hash, so this removes those of every name.
+pub(super) fn delete_files(folder: &Path) -> io::Result<()> {
+    files_of_names(folder).try_for_each(fs::remove_file)
+}
+
+/// The counter belongs to the folder, and a session and a bell to each live client.
+pub(super) fn files_of_names(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let fixed = |kind: &OsStr| kind == "counter" || kind == "session" || kind == "bell";
+    let files = fs::read_dir(folder).into_iter().flatten().flatten();
+    files.map(|file| file.path()).filter(move |path| !path.extension().is_some_and(fixed))
 }
 
 fn redis_keys(servers: &Deployment, space: &str) -> usize {
@@ -49,15 +54,13 @@ fn redis_keys(servers: &Deployment, space: &str) -> usize {
     };
     let of_names = |node| {
         let keys = servers.tool_on(node, &["keys", &format!("*{space}:*")]);
-        keys.lines().filter(|key| !key.contains("counter")).count()
+        keys.lines().filter(|key| !key.ends_with("}:token")).count()
     };
     primaries.iter().map(of_names).sum()
 }
 
 fn zookeeper_root(servers: &Deployment, space: &str) -> String {
     let pairs = servers.pairs();
-    let chroot = pairs
-        .iter()
-        .find_map(|(_, value)| value.find('/').map(|start| &value[start..]));
+    let chroot = pairs.iter().find_map(|(_, value)| value.find('/').map(|start| &value[start..]));
     format!("{}/{space}", chroot.unwrap_or_default())
 }

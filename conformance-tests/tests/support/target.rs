@@ -13,20 +13,13 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    pub(crate) const FILE: Self = Self {
-        label: "file",
-        topology: None,
-        plain: false,
-    };
+    pub(crate) const FILE: Self = Self { label: "file", topology: None, plain: false };
     pub(crate) const REDIS: Self = Self::on("redis", Topology::Redis);
     pub(crate) const SENTINEL: Self = Self::on("redis_sentinel", Topology::RedisSentinel);
     pub(crate) const CLUSTER: Self = Self::on("redis_cluster", Topology::RedisCluster);
     pub(crate) const ZOOKEEPER: Self = Self::on("zookeeper", Topology::ZooKeeper);
-    pub(crate) const PLAIN: Self = Self {
-        label: "zookeeper_plain",
-        plain: true,
-        ..Self::ZOOKEEPER
-    };
+    pub(crate) const PLAIN: Self =
+        Self { label: "zookeeper_plain", plain: true, ..Self::ZOOKEEPER };
     pub(crate) const ENSEMBLE: Self = Self::on("zookeeper_ensemble", Topology::ZooKeeperEnsemble);
     pub(crate) const ETCD: Self = Self::on("etcd", Topology::Etcd);
     pub(crate) const ETCD_CLUSTER: Self = Self::on("etcd_cluster", Topology::EtcdCluster);
@@ -44,11 +37,7 @@ impl Target {
     ];
 
     const fn on(label: &'static str, topology: Topology) -> Self {
-        Self {
-            label,
-            topology: Some(topology),
-            plain: false,
-        }
+        Self { label, topology: Some(topology), plain: false }
     }
 
     /// The value of the `type` setting.

@@ -29,10 +29,7 @@ struct State {
 
 impl<T> Wire<T> {
     pub(super) fn to(far_end: T) -> Self {
-        Self {
-            far_end,
-            state: watch::Sender::default(),
-        }
+        Self { far_end, state: watch::Sender::default() }
     }
 
     async fn call<R>(&self, request: impl Future<Output = Result<R>>) -> Result<R> {
@@ -81,10 +78,7 @@ impl<D: Driver + Clone> Link for Wire<D> {
             Fault::Reset => state.resets += 1,
             Fault::Heal => {
                 let resets = state.resets + usize::from(state.loses_replies);
-                *state = State {
-                    resets,
-                    ..State::default()
-                };
+                *state = State { resets, ..State::default() };
             }
         });
     }
@@ -98,10 +92,7 @@ impl<D: Driver> Driver for Wire<D> {
 
     async fn open(&self, lease: Duration) -> Result<Arc<dyn DistributedLock>> {
         let far_end = self.call(self.far_end.open(lease)).await?;
-        Ok(Arc::new(Wire {
-            far_end,
-            state: self.state.clone(),
-        }))
+        Ok(Arc::new(Wire { far_end, state: self.state.clone() }))
     }
 }
 

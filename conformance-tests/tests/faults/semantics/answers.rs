@@ -64,9 +64,7 @@ async fn serves_in_order(subject: &Subject, space: &str) -> Outcome<bool> {
     for (index, client) in clients.iter().enumerate() {
         let order = order.clone();
         waiters.push(tokio::spawn(
-            client
-                .lock(LEAD)
-                .run(move |_| async move { order.lock().push(index) }),
+            client.lock(LEAD).run(move |_| async move { order.lock().push(index) }),
         ));
         sleep(Duration::from_millis(100)).await;
         while subject.backend().abilities().queue && holder.status(LEAD).await?.len() < index + 2 {
@@ -86,12 +84,7 @@ async fn lingers(subject: &Subject, space: &str) -> Outcome<bool> {
     let granted = holder.reports(What::Released).await?.grant.since;
     sleep(Duration::from_secs(1)).await;
     drop(holder);
-    let _guard = subject
-        .client(space, LONG_LEASE)
-        .await?
-        .lock(LEAD)
-        .wait(PATIENCE)
-        .await?;
+    let _guard = subject.client(space, LONG_LEASE).await?.lock(LEAD).wait(PATIENCE).await?;
     Ok(now() > granted + min_hold - SHORT_LEASE / 3)
 }
 
@@ -107,16 +100,9 @@ async fn frozen_holder_loses(subject: &Subject, space: &str) -> Outcome<bool> {
     let taken_over = now();
     holder.process.thaw();
     holder.reports(What::Lost).await?;
-    let still_held = holder
-        .log
-        .lock()
-        .iter()
-        .any(|e| e.what == What::Held && e.at > taken_over);
+    let still_held = holder.log.lock().iter().any(|e| e.what == What::Held && e.at > taken_over);
     assert!(!still_held, "a holder believed in its lock on waking");
-    assert!(
-        frozen.token < successor.token(),
-        "the successor's token is not greater"
-    );
+    assert!(frozen.token < successor.token(), "the successor's token is not greater");
     Ok(true)
 }
 
@@ -124,12 +110,7 @@ async fn tells_first(subject: &Subject, space: &str) -> Outcome<bool> {
     let link = subject.backend().link(space).await?;
     let guard = link.locker(leased(SHORT_LEASE)).await?.lock(LEAD).await?;
     link.inject(Fault::Cut);
-    let _successor = subject
-        .client(space, LONG_LEASE)
-        .await?
-        .lock(LEAD)
-        .wait(PATIENCE)
-        .await?;
+    let _successor = subject.client(space, LONG_LEASE).await?.lock(LEAD).wait(PATIENCE).await?;
     link.inject(Fault::Heal);
     Ok(!guard.is_held())
 }
@@ -163,12 +144,7 @@ async fn survives(subject: &Subject, space: &str, disrupt: Disruption) -> Outcom
     let guard = holder.lock(LEAD).await?;
     disrupt(servers)?;
     // A grant shows that the servers, and this client's connections, work again.
-    holder
-        .lock("another")
-        .wait(PATIENCE)
-        .await?
-        .release()
-        .await?;
+    holder.lock("another").wait(PATIENCE).await?.release().await?;
     let deadline = now() + PATIENCE;
     let entries = loop {
         match holder.status(LEAD).await {
@@ -176,10 +152,7 @@ async fn survives(subject: &Subject, space: &str, disrupt: Disruption) -> Outcom
             entries => break entries?,
         }
     };
-    Ok(guard.is_held()
-        && entries
-            .iter()
-            .any(|entry| entry.token == Some(guard.token())))
+    Ok(guard.is_held() && entries.iter().any(|entry| entry.token == Some(guard.token())))
 }
 
 async fn stays_safe(subject: &Subject, space: &str, disrupt: Disruption) -> Outcome<bool> {

@@ -18,30 +18,21 @@ use tokio::time::sleep;
 const SAMPLES: u32 = 5;
 
 pub(super) const ROWS: &[Row] = &[
-    row("Take-over after `kill -9`", |subject, space| {
-        Box::pin(range(subject, space, take_over))
+    row("Take-over after `kill -9`", |subject, space| Box::pin(range(subject, space, take_over))),
+    row("A cut-off holder is told this much ahead", |subject, space| {
+        Box::pin(range(subject, space, warning))
     }),
-    row(
-        "A cut-off holder is told this much ahead",
-        |subject, space| Box::pin(range(subject, space, warning)),
-    ),
     row("Lease granted for `500ms`", |subject, space| {
         Box::pin(granted(subject, space, Duration::from_millis(500)))
     }),
     row("Lease granted for `1h`", |subject, space| {
         Box::pin(granted(subject, space, Duration::from_secs(3_600)))
     }),
-    row("Requests to acquire + release", |subject, space| {
-        Box::pin(round_trips(subject, space))
-    }),
+    row("Requests to acquire + release", |subject, space| Box::pin(round_trips(subject, space))),
 ];
 
 const fn row(title: &'static str, measure: super::Measure) -> Row {
-    Row {
-        title,
-        disrupts: false,
-        measure,
-    }
+    Row { title, disrupts: false, measure }
 }
 
 fn default_lease() -> Duration {
@@ -63,11 +54,7 @@ async fn range(
     samples.sort();
     let [least, most] =
         [0, samples.len() - 1].map(|end| format!("{:.1}", samples[end].as_secs_f64()));
-    Ok(if least == most {
-        format!("{most} s")
-    } else {
-        format!("{least}–{most} s")
-    })
+    Ok(if least == most { format!("{most} s") } else { format!("{least}–{most} s") })
 }
 
 async fn take_over(subject: &Subject, space: &str, strike_after: Duration) -> Outcome<Duration> {
@@ -100,10 +87,7 @@ async fn warning(subject: &Subject, space: &str, strike_after: Duration) -> Outc
 }
 
 async fn granted(subject: &Subject, space: &str, lease: Duration) -> Outcome<String> {
-    Ok(format!(
-        "{} s",
-        subject.client(space, lease).await?.lease().as_secs_f64()
-    ))
+    Ok(format!("{} s", subject.client(space, lease).await?.lease().as_secs_f64()))
 }
 
 /// Counts the requests that wait for one another, by timing them over a slow link.

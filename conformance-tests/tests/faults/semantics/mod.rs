@@ -40,12 +40,9 @@ pub(crate) fn add_tests(suite: Suite) -> Suite {
             let page = fs::read_to_string(PAGE)?;
             let found = measure(answers::ROWS, &Subject::new(column.map(Site::start)))?;
             for (row, found) in answers::ROWS.iter().zip(found) {
-                let line = page
-                    .lines()
-                    .find_map(|line| line.strip_prefix(&format!("| {} |", row.title)));
-                let written = line
-                    .and_then(|cells| cells.split('|').nth(index))
-                    .map(str::trim);
+                let line =
+                    page.lines().find_map(|line| line.strip_prefix(&format!("| {} |", row.title)));
+                let written = line.and_then(|cells| cells.split('|').nth(index)).map(str::trim);
                 assert_eq!(
                     written,
                     Some(&*found),
@@ -78,33 +75,19 @@ pub(crate) fn write_page() -> ExitCode {
 
 fn table(rows: &[Row], start: fn(Target) -> Site) -> Outcome<String> {
     // All servers are up before anything is timed.
-    let subjects: Vec<_> = columns()
-        .map(|column| Subject::new(column.map(start)))
-        .collect();
+    let subjects: Vec<_> = columns().map(|column| Subject::new(column.map(start))).collect();
     let cells = thread::scope(|scope| {
-        let runs: Vec<_> = subjects
-            .iter()
-            .map(|subject| scope.spawn(|| measure(rows, subject)))
-            .collect();
-        runs.into_iter()
-            .map(|run| run.join().expect("a measurement"))
-            .collect::<Outcome<Vec<_>>>()
+        let runs: Vec<_> =
+            subjects.iter().map(|subject| scope.spawn(|| measure(rows, subject))).collect();
+        runs.into_iter().map(|run| run.join().expect("a measurement")).collect::<Outcome<Vec<_>>>()
     })?;
     let line = |title: &str, cells: Vec<String>| format!("| {title} | {} |", cells.join(" | "));
     let mut lines = vec![
-        line(
-            "",
-            columns()
-                .map(|column| label(column).replace('_', " "))
-                .collect(),
-        ),
+        line("", columns().map(|column| label(column).replace('_', " ")).collect()),
         line("---", columns().map(|_| "---".into()).collect()),
     ];
     for (index, row) in rows.iter().enumerate() {
-        lines.push(line(
-            row.title,
-            cells.iter().map(|column| column[index].clone()).collect(),
-        ));
+        lines.push(line(row.title, cells.iter().map(|column| column[index].clone()).collect()));
     }
     Ok(lines.join("\n"))
 }
@@ -116,11 +99,9 @@ fn measure(rows: &[Row], subject: &Subject) -> Outcome<Vec<String>> {
             .await
         {
             Err(failure) if failure.is_inapplicable() => Ok(NOT_APPLICABLE.into()),
-            Err(failure) => Err(Failure::new(format!(
-                "{}, {}: {failure:#}",
-                subject.label(),
-                row.title
-            ))),
+            Err(failure) => {
+                Err(Failure::new(format!("{}, {}: {failure:#}", subject.label(), row.title)))
+            }
             cell => cell,
         };
     let (alone, together): (Vec<_>, Vec<_>) =

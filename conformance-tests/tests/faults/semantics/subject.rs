@@ -19,19 +19,13 @@ pub(super) struct Subject {
 }
 
 pub(super) fn leased(lease: Duration) -> Options {
-    Options {
-        lease,
-        ..Options::default()
-    }
+    Options { lease, ..Options::default() }
 }
 
 impl Subject {
     /// Without a site, the `memory` driver.
     pub(super) fn new(site: Option<Site>) -> Self {
-        Self {
-            site,
-            memory: Memory::default(),
-        }
+        Self { site, memory: Memory::default() }
     }
 
     pub(super) fn label(&self) -> &'static str {
@@ -43,9 +37,7 @@ impl Subject {
     }
 
     pub(super) fn site(&self) -> Outcome<&Site> {
-        self.site
-            .as_ref()
-            .ok_or_else(|| Failure::inapplicable("`memory` is within one process"))
+        self.site.as_ref().ok_or_else(|| Failure::inapplicable("`memory` is within one process"))
     }
 
     pub(super) async fn client(&self, space: &str, lease: Duration) -> Outcome<Locker> {
@@ -54,24 +46,9 @@ impl Subject {
 
     /// Starts another process, which takes the lock named `LEAD`.
     pub(super) fn holder(&self, space: &str, lease: Duration, role: Role) -> Outcome<Holder> {
-        let (store, log, pairs) = (
-            tempfile::tempdir()?,
-            Log::default(),
-            self.site()?.pairs(space),
-        );
-        let job = Job {
-            worker: 0,
-            role,
-            pairs,
-            lease,
-            store: store.path().into(),
-            flaw: None,
-        };
-        Ok(Holder {
-            process: Process::start(&job, &log),
-            log,
-            _store: store,
-        })
+        let (store, log, pairs) = (tempfile::tempdir()?, Log::default(), self.site()?.pairs(space));
+        let job = Job { worker: 0, role, pairs, lease, store: store.path().into(), flaw: None };
+        Ok(Holder { process: Process::start(&job, &log), log, _store: store })
     }
 }
 
