@@ -40,7 +40,7 @@ pub(crate) struct Folder {
 impl Folder {
     pub(crate) fn create(dir: &Path) -> io::Result<Self> {
         let dir = std::path::absolute(dir)?;
-        fs::create_dir_all(&dir)?;
+        unless_missing(fs::create_dir_all(&dir))?.ok_or(io::ErrorKind::NotADirectory)?;
         Ok(Self { dir })
     }
 
