@@ -1,3 +1,107 @@
-//! The `distributelock` command.
+//! The `distributelock` command: run a program under a lock, and see who holds what.
 
-fn main() {}
+#[cfg(not(unix))]
+compile_error!("the command needs Unix process groups; the library itself is portable");
+
+mod args;
+mod check;
+mod failure;
+mod output;
+mod process;
+mod run;
+mod status;
+mod waiting;
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
+use distributelock::{Locker, Settings};
+
+use crate::args::{Action, Cli};
+use crate::failure::Failure;
+use crate::process::{Signals, watchdog};
+
+fn main() -> ExitCode {
+    let started_as = std::env::args_os().next();
+    let outcome = if started_as.is_some_and(|name| name == watchdog::NAME) {
+        watchdog::watch().map_err(Failure::from)
+    } else {
+        perform(Cli::parse())
+    };
+    let Err(failure) = outcome else {
+        return ExitCode::SUCCESS;
+    };
+    if let Some(reason) = failure.reason {
+        output::tell(reason);
+    }
+    ExitCode::from(failure.status)
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn perform(cli: Cli) -> Result<(), Failure> {
+    output::explain_delayed_starts();
+    let config = cli.config.as_deref();
+    match cli.action {
+        Action::Run(args) => {
+            connected(config, async |locker, signals| {
+                run::run(locker, &args, signals).await
+            })
+            .await
+        }
+        Action::Status { key, json } => {
+            connected(config, async |locker, signals| {
+                let show = status::show(locker, key.as_deref(), json);
+                signals.interrupt(show).await
+            })
+            .await
+        }
+        Action::Release { key, force: _ } => {
+            connected(config, async |locker, signals| {
+                signals.interrupt(status::force_release(locker, &key)).await
+            })
+            .await
+        }
+        Action::Check => {
+            connected(config, async |locker, signals| {
+                signals
+                    .interrupt(check::check(locker, &settings(config)?))
+                    .await
+            })
+            .await
+        }
+        Action::Completions { shell } => Ok(print_completions(shell)?),
+    }
+}
+
+/// Connects, does `work`, and closes whatever came of it.
+async fn connected(
+    config: Option<&Path>,
+    work: impl AsyncFnOnce(&Locker, &mut Signals) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let mut signals = Signals::catch_fatal()?;
+    let connect = async { Ok(distributelock::connect(&settings(config)?).await?) };
+    let locker = signals.interrupt(connect).await?;
+    let outcome = work(&locker, &mut signals).await;
+
+    // This may wait out `--min-hold`. A signal cuts that short, and the outcome stands.
+    let close = async {
+        locker.close().await;
+        Ok(())
+    };
+    let _ = signals.interrupt(close).await;
+    outcome
+}
+
+fn settings(config: Option<&Path>) -> distributelock::Result<Settings> {
+    config.map_or_else(Settings::load, Settings::from_file)
+}
+
+fn print_completions(shell: Shell) -> io::Result<()> {
+    // Generated into memory, because the generator panics when its reader has gone.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "distributelock", &mut script);
+    io::stdout().write_all(&script)
+}

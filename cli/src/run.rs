@@ -1,0 +1,83 @@
+//! `run`: take the lock, run the command, let go.
+
+use std::process::Command;
+
+use distributelock::{ErrorKind, Guard, Held, Locker, Request};
+
+use crate::args::Run;
+use crate::failure::Failure;
+use crate::output::tell;
+use crate::process::{Job, Signals, Watchdog};
+use crate::waiting;
+
+/// Runs the command under the lock. Any status but 0, the command's own too, is a [`Failure`].
+pub(crate) async fn run(locker: &Locker, args: &Run, signals: &mut Signals) -> Result<(), Failure> {
+    if locker.backend() == "memory" {
+        tell("the memory backend excludes no other process; use `file` or a server");
+    }
+    // Started before the wait, so that it adds nothing to the time for which the lock is held.
+    let watchdog = Watchdog::start(locker.lease())?;
+    let guard = signals.interrupt(acquire(locker, args)).await?;
+
+    let job = Job::start(command(args, &guard), watchdog, locker.lease(), signals)?;
+    let status = job.supervise(&guard, signals).await;
+
+    match (status, guard.release().await) {
+        (None, Err(error)) if error.kind() == ErrorKind::Lost => {
+            Err(Failure::lost(format!("stopped the command: {error}")))
+        }
+        (None, _) => Err(Failure::lost("stopped the command: the lock was lost")),
+        (Some(_), Err(error)) if error.kind() == ErrorKind::Lost => Err(error.into()),
+        (Some(status), released) => {
+            if let Err(error) = released {
+                tell(format!("the lock is left to expire: {error}"));
+            }
+            match status {
+                0 => Ok(()),
+                status => Err(Failure::silent(status)),
+            }
+        }
+    }
+}
+
+async fn acquire(locker: &Locker, args: &Run) -> Result<Guard, Failure> {
+    tokio::select! {
+        guard = request(locker, args) => Ok(guard?),
+        never = waiting::show(locker, &args.keys) => match never {},
+    }
+}
+
+fn request(locker: &Locker, args: &Run) -> Request {
+    let mut request = locker.lock_all(&args.keys);
+    if args.shared {
+        request = request.shared();
+    }
+    if let Some(permits) = args.permits {
+        request = request.permits(permits);
+    }
+    if args.fair {
+        request = request.fair();
+    }
+    if let Some(wait) = args.wait {
+        request = request.wait(wait);
+    }
+    if let Some(min_hold) = args.min_hold {
+        request = request.min_hold(min_hold);
+    }
+    if let Some(max_hold) = args.max_hold {
+        request = request.max_hold(max_hold);
+    }
+    request
+}
+
+fn command(args: &Run, held: &Held) -> Command {
+    // The parser requires a key and a program.
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]);
+    // The library sorts the names; the first key is the first that the user wrote.
+    if let Some((key, token)) = held.tokens().find(|(key, _)| *key == args.keys[0]) {
+        command.env("LOCK_KEY", key);
+        command.env("LOCK_TOKEN", token.to_string());
+    }
+    command
+}

@@ -1,0 +1,154 @@
+//! The same command on each real server.
+
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
+use testbed::{Deployment, Pairs, Topology};
+
+use crate::sandbox::{Running, Sandbox, is_dead, stubborn};
+
+/// Long enough to be renewed on a loaded machine.
+const LEASE: &str = "lease=4s";
+
+fn settings(pairs: Pairs) -> String {
+    let lines = pairs.iter().map(|(key, value)| format!(" {key}={value}"));
+    lines.fold(LEASE.to_owned(), |all, line| all + &line)
+}
+
+fn sandbox(server: &Deployment) -> Sandbox {
+    Sandbox::with(&settings(server.pairs()))
+}
+
+fn a_cut_off_group_is_gone_before_its_successor_starts(server: &Deployment) {
+    let (sandbox, relay) = (sandbox(server), server.relay());
+    sandbox.write_settings("relay.properties", &settings(server.pairs_via(&relay)));
+    let holder = sandbox.run("--config relay.properties job", &stubborn());
+    sandbox.read("shell");
+    let successor = sandbox.run("job", "kill -0 $(cat shell) || kill -0 $(cat child)");
+    sandbox.until_entries(2);
+    relay.cut();
+    successor.end().expect(1);
+    holder.end().expect(76);
+}
+
+fn a_frozen_wrapper_never_resumes_its_command(server: &Deployment) {
+    let sandbox = sandbox(server);
+    let holder = sandbox.run(
+        "job",
+        "trap 'echo resumed' CONT; echo $$ > command; sleep 600 & wait",
+    );
+    let command = sandbox.pid("command");
+    holder.signal(SIGSTOP);
+    let successor = sandbox.run("job", "ps -o stat= -p $(cat command)");
+    successor.end().expect(0).prints("T");
+    holder.signal(SIGCONT);
+    assert_eq!(holder.end().expect(76).stdout, "");
+    assert!(is_dead(command));
+}
+
+fn every_kind_is_seen_and_can_be_released(server: &Deployment) {
+    let sandbox = sandbox(server);
+    for (flags, mode) in [
+        ("--fair", "exclusive"),
+        ("--shared", "shared"),
+        ("--permits 2", "permits"),
+    ] {
+        let holder = sandbox.hold(&format!("{flags} a b"));
+        assert!(!sandbox.is_free("b"));
+        sandbox.call("status a").expect(0).prints(mode);
+        sandbox
+            .call("release --force a")
+            .expect(0)
+            .prints("removed");
+        holder.end().expect(76);
+    }
+    let began = Instant::now();
+    let first = sandbox.run("--min-hold 2s job", "echo > ran");
+    sandbox.read("ran");
+    sandbox.call("run job -- true").expect(0);
+    assert!(began.elapsed() >= Duration::from_secs(2));
+    first.end().expect(0);
+}
+
+fn check_passes_and_leaves_no_lock(server: &Deployment) {
+    let sandbox = sandbox(server);
+    sandbox.call("check").expect(0).prints(" 0 failed");
+    assert!(sandbox.entries().is_empty());
+}
+
+fn a_stopped_server_is_unavailable(server: &Deployment) {
+    let sandbox = sandbox(server);
+    server.leader().kill();
+    sandbox.call("run job -- touch ran").expect(69);
+    assert!(!sandbox.has("ran"));
+}
+
+/// The cases share one server, since starting it takes longer than most of them.
+fn all_cases(topology: Topology) {
+    let server = topology.start();
+    a_cut_off_group_is_gone_before_its_successor_starts(&server);
+    a_frozen_wrapper_never_resumes_its_command(&server);
+    every_kind_is_seen_and_can_be_released(&server);
+    check_passes_and_leaves_no_lock(&server);
+    a_stopped_server_is_unavailable(&server);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn on_redis() {
+    all_cases(Topology::Redis);
+}
+
+#[test]
+#[ignore = "needs ZooKeeper"]
+fn on_zookeeper() {
+    all_cases(Topology::ZooKeeper);
+}
+
+#[test]
+#[cfg(feature = "etcd")]
+#[ignore = "needs etcd"]
+fn on_etcd() {
+    all_cases(Topology::Etcd);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_wrong_password_is_denied_and_not_shown() {
+    let server = Topology::Redis.start();
+    server.tool(&["config", "set", "requirepass", "right"]);
+    let sandbox = sandbox(&server);
+    let mut command = sandbox.command("status");
+    command.env("DISTRIBUTELOCK_REDIS_PASSWORD", "hunter2");
+    let ended = Running::start(&mut command).end().expect(77);
+    assert!(!ended.stderr.contains("hunter2"), "{ended:?}");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn another_clients_lock_is_listed_and_respected() {
+    let server = Topology::Redis.start();
+    let sandbox = sandbox(&server);
+    server.tool(&["set", "lock:job", "theirs", "nx", "px", "600000"]);
+    sandbox.call("status").expect(0).prints("job");
+    assert!(!sandbox.is_free("job"));
+    sandbox
+        .call("release --force job")
+        .expect(0)
+        .prints("removed");
+    assert!(sandbox.is_free("job"));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_start_delayed_by_a_restart_says_why() {
+    let server = Topology::Redis.start();
+    let sandbox = sandbox(&server);
+    let mut command = sandbox.command("run --wait 0s job -- true");
+    command.env("DISTRIBUTELOCK_REDIS_RESTART_GRACE", "8s");
+    server.leader().restart();
+    Running::start(&mut command)
+        .end()
+        .expect(0)
+        .complains("start");
+}
