@@ -46,10 +46,7 @@ async fn perform(cli: Cli) -> Result<(), Failure> {
     let config = cli.config.as_deref();
     match cli.action {
         Action::Run(args) => {
-            connected(config, async |locker, signals| {
-                run::run(locker, &args, signals).await
-            })
-            .await
+            connected(config, async |locker, signals| run::run(locker, &args, signals).await).await
         }
         Action::Status { key, json } => {
             connected(config, async |locker, signals| {
@@ -66,9 +63,7 @@ async fn perform(cli: Cli) -> Result<(), Failure> {
         }
         Action::Check => {
             connected(config, async |locker, signals| {
-                signals
-                    .interrupt(check::check(locker, &settings(config)?))
-                    .await
+                signals.interrupt(check::check(locker, &settings(config)?)).await
             })
             .await
         }

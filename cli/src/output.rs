@@ -39,13 +39,8 @@ pub(crate) fn tell(message: impl Display) {
 
 /// Passes on the library's reasons for a slow `connect`, and no other log.
 pub(crate) fn explain_delayed_starts() {
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
-        .without_time()
-        .with_level(false);
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(io::stderr).without_time().with_level(false);
     let startup = Targets::new().with_target("distributelock::startup", Level::WARN);
-    tracing_subscriber::registry()
-        .with(lines)
-        .with(startup)
-        .init();
+    tracing_subscriber::registry().with(lines).with(startup).init();
 }

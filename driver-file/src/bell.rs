@@ -45,11 +45,7 @@ impl Bell {
             .inspect_err(|error| tracing::debug!(%error, "cannot watch for hand-overs; polling"))
             .ok();
         let heard = 0;
-        Ok(Self {
-            file,
-            heard,
-            watcher,
-        })
+        Ok(Self { file, heard, watcher })
     }
 
     /// False past the system's limit on watchers, which Linux sets at 128 a user by default.

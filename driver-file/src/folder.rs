@@ -53,9 +53,7 @@ impl Folder {
         let mut ids = Vec::new();
         for entry in fs::read_dir(&self.dir)? {
             let name = entry?.file_name();
-            let stem = name
-                .to_str()
-                .and_then(|name| name.strip_suffix(kind.suffix()));
+            let stem = name.to_str().and_then(|name| name.strip_suffix(kind.suffix()));
             ids.extend(stem.and_then(Id::parse));
         }
         Ok(ids)

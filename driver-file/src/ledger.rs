@@ -96,14 +96,9 @@ impl Ledger {
             session: request.session,
             holding,
         };
-        let holders = self
-            .queue
-            .admitted()
-            .map(|(order, request)| front(order, request, true));
+        let holders = self.queue.admitted().map(|(order, request)| front(order, request, true));
         let next = self.queue.iter().find(|(_, _, holding)| !holding);
-        holders
-            .chain(next.map(|(order, request, _)| front(order, request, false)))
-            .collect()
+        holders.chain(next.map(|(order, request, _)| front(order, request, false))).collect()
     }
 
     pub(crate) fn refresh(&mut self, folder: &Folder) -> io::Result<()> {
@@ -144,14 +139,9 @@ impl Ledger {
 
     fn apply(&mut self, line: Line) {
         match line {
-            Line::Join {
-                order,
-                session,
-                note,
-            } => {
+            Line::Join { order, session, note } => {
                 let request = Request { session, note };
-                self.queue
-                    .insert(order, Note::mode_of(request.note().as_ref()), request);
+                self.queue.insert(order, Note::mode_of(request.note().as_ref()), request);
                 self.last_order = self.last_order.max(order);
             }
             Line::Leave { order } => drop(self.queue.remove(&order)),
@@ -162,8 +152,7 @@ impl Ledger {
     /// Whether a request that joined now would hold the lock.
     pub(crate) fn would_admit(&mut self, mode: Mode, session: Id) -> bool {
         let note = Arc::default();
-        self.queue
-            .insert(Order::MAX, mode, Request { session, note });
+        self.queue.insert(Order::MAX, mode, Request { session, note });
         let admitted = self.queue.admits(&Order::MAX);
         self.queue.remove(&Order::MAX);
         admitted
@@ -184,11 +173,7 @@ impl<'a> Editor<'a> {
         locked: &'a Locked,
     ) -> io::Result<Self> {
         ledger.refresh(folder)?;
-        Ok(Self {
-            ledger,
-            locked,
-            folder,
-        })
+        Ok(Self { ledger, locked, folder })
     }
 
     pub(crate) fn join(
@@ -199,11 +184,7 @@ impl<'a> Editor<'a> {
         note: &Note,
     ) -> io::Result<()> {
         let note = note.to_string().into();
-        let line = Line::Join {
-            order,
-            session,
-            note,
-        };
+        let line = Line::Join { order, session, note };
         if self.ledger.heading.is_some() {
             return self.append(line);
         }
@@ -226,11 +207,7 @@ impl<'a> Editor<'a> {
 
     /// Removes a file that a crash left with no request in it.
     pub(crate) fn remove_if_empty(&mut self) -> io::Result<()> {
-        if self.ledger.queue.is_empty() {
-            self.remove_file()
-        } else {
-            Ok(())
-        }
+        if self.ledger.queue.is_empty() { self.remove_file() } else { Ok(()) }
     }
 
     fn remove_file(&mut self) -> io::Result<()> {
@@ -255,10 +232,7 @@ impl<'a> Editor<'a> {
             // The mark spoils a line that lacks only its end, which nobody has acted on.
             let mend = if ledger.ends_mid_line { "!\n" } else { "" };
             let text = format!("{mend}{}", to_text([line])?);
-            folder::options()
-                .append(true)
-                .open(path)?
-                .write_all(text.as_bytes())?;
+            folder::options().append(true).open(path)?.write_all(text.as_bytes())?;
         }
         ledger.refresh(self.folder)
     }

@@ -30,10 +30,7 @@ impl Driver for FileSettings {
     async fn open(&self, lease: Duration) -> Result<Arc<dyn DistributedLock>> {
         let dir = self.dir.clone();
         if dir.as_os_str().is_empty() {
-            return Err(Error::new(
-                ErrorKind::InvalidConfig,
-                "`file.dir` is not set",
-            ));
+            return Err(Error::new(ErrorKind::InvalidConfig, "`file.dir` is not set"));
         }
         let worker = bounded(&dir, Worker::start(dir.clone())).await?;
         let session = Session { dir, lease, worker };
@@ -72,10 +69,7 @@ impl DistributedLock for Session {
 
     async fn wait(&self, claim: &Claim) -> Result<Option<Order>> {
         let (owner, (waiter, granted)) = (claim.owner, oneshot::channel());
-        let registered = self
-            .worker
-            .run(move |store| store.wait(owner, waiter))
-            .await;
+        let registered = self.worker.run(move |store| store.wait(owner, waiter)).await;
         registered.map_err(|error| explain(&self.dir, error))?;
         Ok(granted.await.ok())
     }
@@ -136,26 +130,10 @@ fn explain(dir: &Path, error: io::Error) -> Error {
         Io::AlreadyExists | Io::NotADirectory | Io::InvalidFilename | Io::InvalidInput => {
             (ErrorKind::InvalidConfig, "`file.dir` must name a folder")
         }
-        Io::Unsupported => (
-            ErrorKind::Unsupported,
-            "it must be on a file system with locks",
-        ),
-        Io::NotFound => (
-            ErrorKind::Lost,
-            "its files must not be removed while in use",
-        ),
-        Io::TimedOut => (
-            ErrorKind::Unavailable,
-            "look for a stopped process that uses it",
-        ),
-        _ => (
-            ErrorKind::Unavailable,
-            "check its disk and the limit on open files",
-        ),
+        Io::Unsupported => (ErrorKind::Unsupported, "it must be on a file system with locks"),
+        Io::NotFound => (ErrorKind::Lost, "its files must not be removed while in use"),
+        Io::TimedOut => (ErrorKind::Unavailable, "look for a stopped process that uses it"),
+        _ => (ErrorKind::Unavailable, "check its disk and the limit on open files"),
     };
-    Error::new(
-        kind,
-        format!("cannot use the folder {dir:?}: {error}; {advice}"),
-    )
-    .with_source(error)
+    Error::new(kind, format!("cannot use the folder {dir:?}: {error}; {advice}")).with_source(error)
 }

@@ -63,15 +63,10 @@ impl Store {
             let order = editor.locked.next_order(editor.ledger.last_order)?;
             joined = Some(order);
             editor.join(&claim.key, order, us, &claim.note)?;
-            Ok(if admitted {
-                Placed::Granted(order)
-            } else {
-                Placed::Queued
-            })
+            Ok(if admitted { Placed::Granted(order) } else { Placed::Queued })
         });
         // Also after an error, which may have come once the line was written.
-        self.places
-            .extend(joined.map(|order| (claim.owner, (id, order))));
+        self.places.extend(joined.map(|order| (claim.owner, (id, order))));
         placed
     }
 
@@ -80,11 +75,7 @@ impl Store {
             return Ok(());
         };
         if self.bell.is_none() {
-            self.bell = Some(Bell::hang(
-                &self.folder,
-                self.presence.id,
-                self.on_ring.clone(),
-            )?);
+            self.bell = Some(Bell::hang(&self.folder, self.presence.id, self.on_ring.clone())?);
         }
         self.waiters.add(id, order, waiter);
         self.review(id)
@@ -155,18 +146,14 @@ impl Store {
         let sessions = self.folder.list(Kind::Session)?;
         // A session that is listed has locked its file by the time that the folder is free.
         self.folder.remove_draft(&self.folder.lock()?)?;
-        let dead = self
-            .presence
-            .roll_call(&self.folder)
-            .dead(&sessions, |id| id)?;
+        let dead = self.presence.roll_call(&self.folder).dead(&sessions, |id| id)?;
         if !dead.is_empty() {
             for id in self.queues()? {
                 self.change(id, |editor| editor.remove_if_empty())?;
             }
         }
         self.met_the_dead = false;
-        dead.into_iter()
-            .try_for_each(|session| presence::erase(&self.folder, session))
+        dead.into_iter().try_for_each(|session| presence::erase(&self.folder, session))
     }
 
     /// How soon [`tend`](Self::tend) is due if the bell stays silent.
@@ -189,9 +176,7 @@ impl Store {
             tracing::debug!(%error, "cannot remove the files of dead sessions");
         }
         let rung = self.bell.as_mut().and_then(Bell::rings);
-        let stuck = self
-            .waiters
-            .behind_the_dead(&mut self.presence.roll_call(&self.folder));
+        let stuck = self.waiters.behind_the_dead(&mut self.presence.roll_call(&self.folder));
         let due = match (rung, stuck) {
             (Some(rung), Ok(stuck)) if self.reviewed.elapsed() < REVIEW_EVERY => {
                 [rung, stuck].concat()
@@ -212,10 +197,7 @@ impl Store {
     /// Wakes our waiters whose turn has come. Locks the folder only to remove the dead.
     fn review(&mut self, id: Id) -> io::Result<()> {
         let front = self.read(id, |ledger| ledger.front())?;
-        let dead = self
-            .presence
-            .roll_call(&self.folder)
-            .dead(&front, |request| request.session)?;
+        let dead = self.presence.roll_call(&self.folder).dead(&front, |request| request.session)?;
         if !dead.is_empty() {
             return self.change(id, |_| Ok(()));
         }
@@ -253,17 +235,15 @@ impl Store {
                 return io::Result::Ok(front);
             }
             self.met_the_dead = true;
-            dead.iter()
-                .try_for_each(|request| editor.leave(request.order))?;
+            dead.iter().try_for_each(|request| editor.leave(request.order))?;
         };
         bury_the_dead(&mut editor)?;
         let outcome = edit(&mut editor)?;
         let front = bury_the_dead(&mut editor)?;
         drop(locked);
 
-        let moved = front
-            .iter()
-            .filter(|request| request.session != us && !before.contains(request));
+        let moved =
+            front.iter().filter(|request| request.session != us && !before.contains(request));
         for session in moved.map(|request| request.session).collect::<HashSet<_>>() {
             bell::ring(&self.folder, session, id);
         }
@@ -273,9 +253,7 @@ impl Store {
     }
 
     fn take_copy(&mut self, id: Id) -> Ledger {
-        self.copies
-            .remove(&id)
-            .unwrap_or_else(|| Ledger::unread(id))
+        self.copies.remove(&id).unwrap_or_else(|| Ledger::unread(id))
     }
 
     fn keep_copy(&mut self, ledger: Ledger) {

@@ -23,10 +23,7 @@ pub(crate) struct Waiters {
 
 impl Waiters {
     pub(crate) fn add(&mut self, queue: Id, order: Order, waiter: Waiter) {
-        self.by_queue
-            .entry(queue)
-            .or_default()
-            .insert(order, waiter);
+        self.by_queue.entry(queue).or_default().insert(order, waiter);
     }
 
     pub(crate) fn remove(&mut self, queue: Id, order: Order) -> Option<Waiter> {
@@ -55,13 +52,9 @@ impl Waiters {
                 let _ = waiter.send(holder.order);
             }
         }
-        let we_are_next = front
-            .iter()
-            .any(|request| !request.holding && request.session == us);
-        let others: Vec<_> = holders()
-            .map(|holder| holder.session)
-            .filter(|&id| id != us)
-            .collect();
+        let we_are_next = front.iter().any(|request| !request.holding && request.session == us);
+        let others: Vec<_> =
+            holders().map(|holder| holder.session).filter(|&id| id != us).collect();
         if we_are_next && !others.is_empty() && self.by_queue.contains_key(&queue) {
             self.blockers.insert(queue, others);
         } else {

@@ -35,9 +35,7 @@ impl Worker {
             }
             Err(error) => drop(opened.send(Err(error))),
         };
-        thread::Builder::new()
-            .name("distributelock-file".into())
-            .spawn(open_and_serve)?;
+        thread::Builder::new().name("distributelock-file".into()).spawn(open_and_serve)?;
         outcome.await.map_err(ended)??;
         Ok(worker)
     }

@@ -17,10 +17,7 @@ const COUNTER: &str = "distributelock.counter";
 const JOB_QUEUE: &str = "5e8c9902207afaeb7120430c585a445f.queue";
 
 async fn try_connect(dir: &Path) -> Result<Locker> {
-    let options = Options {
-        lease: Duration::from_secs(1),
-        ..Options::default()
-    };
+    let options = Options { lease: Duration::from_secs(1), ..Options::default() };
     Locker::new(FileSettings { dir: dir.into() }, options).await
 }
 
@@ -29,11 +26,7 @@ async fn connect(dir: &Path) -> Locker {
 }
 
 fn files(dir: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = dir
-        .read_dir()
-        .unwrap()
-        .map(|file| file.unwrap().path())
-        .collect();
+    let mut paths: Vec<_> = dir.read_dir().unwrap().map(|file| file.unwrap().path()).collect();
     paths.sort();
     paths
 }
@@ -52,9 +45,7 @@ async fn a_half_written_line_is_skipped() {
     let folder = tempdir().unwrap();
     let (first, second) = (connect(folder.path()).await, connect(folder.path()).await);
     let guard = first.lock("job").await.unwrap();
-    let queue = File::options()
-        .append(true)
-        .open(folder.path().join(JOB_QUEUE));
+    let queue = File::options().append(true).open(folder.path().join(JOB_QUEUE));
     queue.unwrap().write_all(br#"{"join":{"order":17"#).unwrap();
 
     assert!(second.try_lock("job").await.unwrap().is_none());
@@ -138,18 +129,12 @@ async fn a_long_queue_keeps_its_order_and_its_file_small() {
         let (request, turns) = (locker.lock("job").fair(), turns.clone());
         let queue = folder.path().join(JOB_QUEUE);
         waiters.spawn(request.run(async move |held| {
-            turns
-                .send((held.token(), queue.metadata().unwrap().len()))
-                .unwrap();
+            turns.send((held.token(), queue.metadata().unwrap().len())).unwrap();
         }));
     }
     until_entries(&lockers[0], 2501).await;
     drop((guard, turns));
-    waiters
-        .join_all()
-        .await
-        .into_iter()
-        .for_each(Result::unwrap);
+    waiters.join_all().await.into_iter().for_each(Result::unwrap);
 
     let mut turns = Vec::new();
     taken.recv_many(&mut turns, usize::MAX).await;
@@ -188,12 +173,7 @@ async fn a_path_that_is_no_folder_is_a_bad_setting() {
 async fn files_are_open_to_exactly_those_who_can_share_the_folder() {
     use std::os::unix::fs::PermissionsExt;
 
-    for (of_folder, of_files) in [
-        (0o755, 0o600),
-        (0o775, 0o660),
-        (0o777, 0o666),
-        (0o1777, 0o600),
-    ] {
+    for (of_folder, of_files) in [(0o755, 0o600), (0o775, 0o660), (0o777, 0o666), (0o1777, 0o600)] {
         let folder = tempdir().unwrap();
         fs::set_permissions(&folder, fs::Permissions::from_mode(of_folder)).unwrap();
         let _guard = connect(folder.path()).await.lock("job").await.unwrap();

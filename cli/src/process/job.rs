@@ -179,11 +179,7 @@ impl Job {
         match (status.code(), status.signal()) {
             (Some(code), _) => Some(Change::Exited(code as u8)),
             (_, Some(signal)) => Some(Change::Exited(status_after_signal(signal))),
-            _ => status
-                .stopped_signal()?
-                .try_into()
-                .ok()
-                .map(Change::Stopped),
+            _ => status.stopped_signal()?.try_into().ok().map(Change::Stopped),
         }
     }
 }

@@ -12,10 +12,8 @@ fn status_shows_holders_and_waiters() {
     sandbox.until_entries(3);
 
     let table = sandbox.call("status job").expect(0).stdout;
-    let rows: Vec<Vec<_>> = table
-        .lines()
-        .map(|row| row.split_whitespace().take(5).collect())
-        .collect();
+    let rows: Vec<Vec<_>> =
+        table.lines().map(|row| row.split_whitespace().take(5).collect()).collect();
     let expected = [
         ["KEY", "STATE", "MODE", "LABEL", "TOKEN"],
         ["job", "holding", "exclusive", "web-1", &token],

@@ -33,10 +33,8 @@ fn a_cut_off_group_is_gone_before_its_successor_starts(server: &Deployment) {
 
 fn a_frozen_wrapper_never_resumes_its_command(server: &Deployment) {
     let sandbox = sandbox(server);
-    let holder = sandbox.run(
-        "job",
-        "trap 'echo resumed' CONT; echo $$ > command; sleep 600 & wait",
-    );
+    let holder =
+        sandbox.run("job", "trap 'echo resumed' CONT; echo $$ > command; sleep 600 & wait");
     let command = sandbox.pid("command");
     holder.signal(SIGSTOP);
     let successor = sandbox.run("job", "ps -o stat= -p $(cat command)");
@@ -48,18 +46,13 @@ fn a_frozen_wrapper_never_resumes_its_command(server: &Deployment) {
 
 fn every_kind_is_seen_and_can_be_released(server: &Deployment) {
     let sandbox = sandbox(server);
-    for (flags, mode) in [
-        ("--fair", "exclusive"),
-        ("--shared", "shared"),
-        ("--permits 2", "permits"),
-    ] {
+    for (flags, mode) in
+        [("--fair", "exclusive"), ("--shared", "shared"), ("--permits 2", "permits")]
+    {
         let holder = sandbox.hold(&format!("{flags} a b"));
         assert!(!sandbox.is_free("b"));
         sandbox.call("status a").expect(0).prints(mode);
-        sandbox
-            .call("release --force a")
-            .expect(0)
-            .prints("removed");
+        sandbox.call("release --force a").expect(0).prints("removed");
         holder.end().expect(76);
     }
     let began = Instant::now();
@@ -132,10 +125,7 @@ fn another_clients_lock_is_listed_and_respected() {
     server.tool(&["set", "lock:job", "theirs", "nx", "px", "600000"]);
     sandbox.call("status").expect(0).prints("job");
     assert!(!sandbox.is_free("job"));
-    sandbox
-        .call("release --force job")
-        .expect(0)
-        .prints("removed");
+    sandbox.call("release --force job").expect(0).prints("removed");
     assert!(sandbox.is_free("job"));
 }
 
@@ -147,8 +137,5 @@ fn a_start_delayed_by_a_restart_says_why() {
     let mut command = sandbox.command("run --wait 0s job -- true");
     command.env("DISTRIBUTELOCK_REDIS_RESTART_GRACE", "8s");
     server.leader().restart();
-    Running::start(&mut command)
-        .end()
-        .expect(0)
-        .complains("start");
+    Running::start(&mut command).end().expect(0).complains("start");
 }

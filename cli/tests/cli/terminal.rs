@@ -30,11 +30,7 @@ impl Shell {
             .envs([("PS1", PROMPT), ("HISTFILE", ""), ("lock", BINARY)])
             .spawn(pts)
             .unwrap();
-        let shell = Self {
-            keyboard: Arc::new(pty),
-            screen: Arc::default(),
-            process,
-        };
+        let shell = Self { keyboard: Arc::new(pty), screen: Arc::default(), process };
         let (pty, screen) = (shell.keyboard.clone(), shell.screen.clone());
         std::thread::spawn(move || {
             let mut bytes = [0; 1024];
@@ -87,10 +83,7 @@ fn the_command_has_the_terminal_and_gives_it_back() {
     let sandbox = sandbox();
     let foreground = "[ $(ps -o tpgid= -p $$) = $$ ] && echo in front\n";
     sandbox.write("front", foreground);
-    sandbox.write(
-        "script",
-        "$lock run job -- sh front; $lock run job -- ./missing; sh ask\n",
-    );
+    sandbox.write("script", "$lock run job -- sh front; $lock run job -- ./missing; sh ask\n");
     let shell = Shell::open(&sandbox);
     shell.types("sh script\n").sees("in front").sees("missing");
     shell.types("it\n").sees("got it").sees_status(0);

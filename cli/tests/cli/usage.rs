@@ -20,14 +20,7 @@ fn bad_usage_exits_2() {
     let sandbox = Sandbox::new();
     let too_long = format!("run {} -- true", "k".repeat(1025));
     let bad_duration = "run --wait soon job -- true";
-    for args in [
-        "",
-        "run job true",
-        "run -- true",
-        "release job",
-        bad_duration,
-        &too_long,
-    ] {
+    for args in ["", "run job true", "run -- true", "release job", bad_duration, &too_long] {
         sandbox.call(args).expect(2);
     }
     let mut empty_key = sandbox.command("run");
@@ -40,9 +33,7 @@ fn with_no_settings_the_error_shows_two_lines_that_work() {
     let sandbox = Sandbox::new();
     std::fs::remove_file(sandbox.path("distributelock.properties")).unwrap();
     let ended = sandbox.call("run job -- true").expect(78);
-    ended
-        .complains("DISTRIBUTELOCK_TYPE=file")
-        .complains("DISTRIBUTELOCK_FILE_DIR=");
+    ended.complains("DISTRIBUTELOCK_TYPE=file").complains("DISTRIBUTELOCK_FILE_DIR=");
 }
 
 #[test]
