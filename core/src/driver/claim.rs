@@ -1,4 +1,5 @@
 use std::fmt;
+use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -37,6 +38,15 @@ pub struct Claim {
     pub note: Note,
 }
 
+impl Claim {
+    /// `<owner> <note>`: what to store where a record has to be recognised by its content.
+    pub fn record(&self) -> Vec<u8> {
+        let mut record = Vec::with_capacity(64 + self.note.label.len());
+        let _ = write!(record, "{} {}", self.owner, self.note);
+        record
+    }
+}
+
 /// What a record tells other clients about its claim.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Note {
@@ -58,6 +68,11 @@ impl Note {
             since: UNIX_EPOCH.checked_add(Duration::from_millis(words.next()?.parse().ok()?))?,
             label: words.next()?.into(),
         })
+    }
+
+    /// The note in a [`Claim::record`].
+    pub fn from_record(record: &[u8]) -> Option<Self> {
+        Self::parse(record.splitn(2, |&byte| byte == b' ').nth(1)?)
     }
 
     /// The mode of a record, which is exclusive if it is another library's.

@@ -19,7 +19,7 @@ pub use self::claim::{Claim, Note, Owner, Record};
 pub use self::lines::{Change, Follow, Line, Lines};
 pub use self::queue::Queue;
 pub use crate::timing::{REQUEST_TIMEOUT, within};
-use crate::{Key, Result};
+use crate::{Error, ErrorKind, Key, Result};
 
 /// A grant's place in the history of its name, from 1 to 2^55.
 ///
@@ -107,6 +107,20 @@ pub trait DistributedLock: Send + Sync + 'static {
 
     /// Ends the session, as far as the backend can be reached. No claim of it is in use any more.
     async fn close(&self);
+}
+
+/// Checks the path that locks are stored under, and gives it without a closing slash.
+///
+/// # Errors
+///
+/// `InvalidConfig`, naming `setting`, unless it is an absolute path below `/`.
+pub fn check_root<'a>(setting: &str, root: &'a str) -> Result<&'a str> {
+    let path = root.trim_end_matches('/');
+    if !path.starts_with('/') || path.len() > Key::MAX_LEN {
+        let cause = format!("`{setting}` must be a path such as `/locks`, of at most 1,024 bytes");
+        return Err(Error::new(ErrorKind::InvalidConfig, cause));
+    }
+    Ok(path)
 }
 
 /// What a session was granted and what it supports.

@@ -1,0 +1,102 @@
+//! The names of keys and channels.
+//!
+//! All start with the prefix, so that one ACL pattern covers them. A lock's name never holds a
+//! brace, so no helper key can be mistaken for a lock.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use distributelock_core::{Key, Result};
+use redis::cluster_routing::Slot;
+
+use crate::error::invalid;
+
+pub(crate) const SLOTS: u16 = 16384;
+
+/// For each slot, the first number that hashes to it.
+static TAGS: LazyLock<HashMap<Slot, u32>> = LazyLock::new(|| {
+    let mut tags = HashMap::new();
+    let mut tag = 0_u32;
+    while tags.len() < SLOTS.into() {
+        tags.entry(Slot::for_key(tag.to_string())).or_insert(tag);
+        tag += 1;
+    }
+    tags
+});
+
+pub(crate) struct Layout {
+    prefix: String,
+}
+
+impl Layout {
+    pub(crate) fn new(prefix: &str) -> Result<Self> {
+        let tag = prefix.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
+        if prefix.contains(['{', '}']) && tag.is_none_or(|(tag, _)| tag.is_empty()) {
+            return Err(invalid(
+                "braces in `redis.key-prefix` must form a hash tag, as in `{app}:`",
+            ));
+        }
+        Ok(Self { prefix: prefix.to_owned() })
+    }
+
+    pub(crate) fn lock(&self, key: &Key) -> String {
+        [&self.prefix, &*key.segment()].concat()
+    }
+
+    /// The lock's own key is the hash tag, which puts both in one slot.
+    pub(crate) fn helper<'a>(&'a self, lock: &'a str, role: &'a str) -> [&'a str; 5] {
+        [&self.prefix, "{", lock, "}:", role]
+    }
+
+    /// One counter for a single server, and one for each slot of a cluster.
+    pub(crate) fn counter(&self, slot: Option<Slot>) -> String {
+        let tag = slot.and_then(|slot| TAGS.get(&slot)).map(u32::to_string).unwrap_or_default();
+        format!("{}{{{tag}}}:token", self.prefix)
+    }
+
+    /// What a client's id is appended to for its channel.
+    pub(crate) fn channels(&self) -> String {
+        format!("{}wake:", self.prefix)
+    }
+
+    /// A `SCAN` pattern for every key of this layout.
+    pub(crate) fn pattern(&self) -> String {
+        self.prefix.chars().flat_map(|letter| ['\\', letter]).chain(['*']).collect()
+    }
+
+    /// The name that a lock key or a queue key belongs to.
+    pub(crate) fn name_of(&self, stored: &str) -> Option<Key> {
+        let rest = stored.strip_prefix(&self.prefix)?;
+        match rest.strip_prefix('{').and_then(|rest| rest.strip_suffix("}:queue")) {
+            Some(lock) => Key::from_segment(lock.strip_prefix(&self.prefix)?),
+            None => Key::from_segment(rest),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_locks_keys_share_a_slot() {
+        for prefix in ["lock:", "", "{app}:"] {
+            let layout = Layout::new(prefix).unwrap();
+            for name in ["a", "{x}y", "}{", "a/b"] {
+                let key = Key::new(name).unwrap();
+                let lock = layout.lock(&key);
+                let (slot, queue) = (Slot::for_key(&lock), layout.helper(&lock, "queue").concat());
+                assert_eq!(Slot::for_key(&queue), slot);
+                assert_eq!(Slot::for_key(layout.counter(Some(slot))), slot);
+                assert_eq!(layout.name_of(&queue), Some(key));
+            }
+        }
+    }
+
+    #[test]
+    fn stray_braces_in_the_prefix_are_refused() {
+        for prefix in ["{", "}", "{}", "}{"] {
+            assert!(Layout::new(prefix).is_err(), "{prefix}");
+        }
+    }
+}

@@ -1,0 +1,143 @@
+-- One name's queue, and the grant rule of core's `Queue`.
+--
+-- lock    "<order> <record>" for an exclusive holder, a marker while it is shared, or whatever
+--         another library stored
+-- queue   sorted set of records: a waiter's score is its order, a sharer's is minus its order
+-- leases  sorted set of the same records, by expiry in milliseconds
+--
+-- A record is "<owner> dl1 <mode> <since> <label>".
+
+local call = redis.call
+local lease, may_grant, channels = tonumber(ARGV[1]), ARGV[2] == '1', ARGV[3]
+
+local MARKERS = { shared = 'dl1 shared', permits = 'dl1 permits' }
+-- In `leases`, with a negative score: the most permits that any request has asked for.
+local WIDEST = 'widest'
+
+-- Lua's own conversion keeps only 14 digits.
+local function digits(number)
+  return string.format('%d', number)
+end
+
+local time
+local function now_us()
+  if not time then
+    local clock = call('TIME')
+    time = clock[1] * 1000000 + clock[2]
+  end
+  return time
+end
+
+local function now_ms()
+  return math.floor(now_us() / 1000)
+end
+
+-- The clock keeps orders rising when the counter is lost, and the counter when the clock steps back.
+local last_order
+local function next_order()
+  if not last_order then
+    local counter = KEYS[#KEYS]
+    last_order = math.max(tonumber(call('GET', counter)) or 0, now_us())
+    call('SET', counter, digits(last_order + (#KEYS - 1) / 3))
+  end
+  last_order = last_order + 1
+  return last_order
+end
+
+local function mode_of(record)
+  local mode, permits = record:match('^%S+ %S+ (%a+):?(%d*)')
+  return mode, tonumber(permits)
+end
+
+-- A key of another type, such as Redisson's hash, is somebody's lock too.
+local function value_of(lock)
+  local value = redis.pcall('GET', lock)
+  return type(value) == 'table' and '?' or value
+end
+
+-- The order with which `record` holds the lock alone, if it does.
+local function exclusive_order(lock, record)
+  local value = value_of(lock)
+  local space = value and value:find(' ', 1, true)
+  return space and value:sub(space + 1) == record and tonumber(value:sub(1, space - 1))
+end
+
+local function keep_for(key, millis)
+  if call('PTTL', key) < millis then
+    call('PEXPIRE', key, digits(millis))
+  end
+end
+
+local function store(queue, leases, record, score, millis)
+  call('ZADD', queue, digits(score), record)
+  call('ZADD', leases, digits(now_ms() + millis), record)
+  keep_for(queue, millis)
+  keep_for(leases, millis)
+end
+
+local function forget(queue, leases, record)
+  call('ZREM', queue, record)
+  call('ZREM', leases, record)
+end
+
+-- Drops expired records, and sharers whose lock an operator deleted. Gives the lock's value.
+local function tidy(lock, queue, leases)
+  for _, record in ipairs(call('ZRANGEBYSCORE', leases, 0, digits(now_ms() - 1))) do
+    forget(queue, leases, record)
+  end
+  local value = value_of(lock)
+  if value ~= MARKERS.shared and value ~= MARKERS.permits then
+    for _, record in ipairs(call('ZRANGEBYSCORE', queue, '-inf', 0)) do
+      forget(queue, leases, record)
+    end
+  elseif call('ZCOUNT', queue, '-inf', 0) == 0 then
+    call('DEL', lock)
+    return false
+  end
+  return value
+end
+
+-- Gives a waiter the lock for what is left of its own lease, so that dead waiters cost one lease
+-- between them. `caller` learns of its grant from the reply.
+local function grant(lock, queue, leases, record, order, caller)
+  local left = math.max(call('ZSCORE', leases, record) - now_ms(), 1)
+  local marker = MARKERS[mode_of(record)]
+  if marker then
+    call('ZADD', queue, digits(-order), record)
+    call('SET', lock, marker, 'NX', 'PX', digits(left))
+    keep_for(lock, left)
+  else
+    forget(queue, leases, record)
+    call('SET', lock, digits(order) .. ' ' .. record, 'PX', digits(left))
+  end
+  if record ~= caller then
+    local client, serial = record:sub(1, 16), record:match('^%x+', 17)
+    -- An ACL may deny channels; the waiter then polls.
+    redis.pcall('PUBLISH', channels .. client, serial .. ' ' .. digits(order))
+  end
+end
+
+-- Grants the lock to every waiter whose turn it is.
+local function advance(lock, queue, leases, caller)
+  local value, skipped = tidy(lock, queue, leases), 0
+  while may_grant and (not value or value == MARKERS.shared or value == MARKERS.permits) do
+    local waiter = call('ZRANGEBYSCORE', queue, 0, '+inf', 'WITHSCORES', 'LIMIT', skipped, 1)
+    local record, order = waiter[1], tonumber(waiter[2])
+    if not record then break end
+    local mode, permits = mode_of(record)
+    if value and value ~= MARKERS[mode] then break end
+    local ahead = permits and call('ZCOUNT', queue, digits(-order), digits(order - 1))
+    if not permits or ahead < permits then
+      grant(lock, queue, leases, record, order, caller)
+      value = MARKERS[mode] or record
+    elseif ahead + 1 < -(call('ZSCORE', leases, WIDEST) or 0) then
+      skipped = skipped + 1
+    else
+      break
+    end
+  end
+  if call('EXISTS', queue) == 0 then
+    call('DEL', leases)
+  end
+end
+

@@ -1,0 +1,108 @@
+//! The Rust side of `lua/commands.lua`.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use distributelock_core::driver::Order;
+use redis::cluster_routing::Slot;
+use redis::{Cmd, Script};
+
+use crate::servers::Servers;
+
+pub(crate) const SOURCE: &str =
+    concat!(include_str!("lua/queue.lua"), include_str!("lua/commands.lua"));
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verb {
+    Join,
+    Try,
+    Renew,
+    Extend,
+    Release,
+    Linger(Duration),
+    Evict,
+    Inspect,
+}
+
+impl Verb {
+    pub(crate) fn enqueues(self) -> bool {
+        matches!(self, Self::Join | Self::Try)
+    }
+
+    /// Whether its reply says that someone holds the lock, which must survive a failover.
+    pub(crate) fn needs_replicas(self) -> bool {
+        self.enqueues() || matches!(self, Self::Renew | Self::Extend)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Command {
+    pub(crate) verb: Verb,
+    pub(crate) lock: String,
+    pub(crate) record: Vec<u8>,
+    /// Whether it follows an `ASK` redirection.
+    pub(crate) asking: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Holding(Order),
+    Waiting { ahead: u32 },
+    Gone,
+}
+
+impl From<i64> for Standing {
+    fn from(reply: i64) -> Self {
+        match reply {
+            1.. => Self::Holding(reply),
+            0 => Self::Gone,
+            _ => Self::Waiting { ahead: u32::try_from(!reply).unwrap_or(u32::MAX) },
+        }
+    }
+}
+
+/// One run of the script. On a cluster it must be for one command, since its keys share a slot.
+pub(crate) fn invocation(servers: &Servers, commands: &[Command], may_grant: bool) -> Cmd {
+    let layout = &servers.layout;
+    let mut call = Cmd::with_capacity(7 + 5 * commands.len(), 128 + 192 * commands.len());
+    call.arg("EVALSHA").arg(SCRIPT.get_hash());
+    match commands {
+        [Command { verb: Verb::Extend, lock, .. }] => drop(call.arg(1).arg(lock)),
+        _ => {
+            call.arg(3 * commands.len() + 1);
+            let mut helper = String::new();
+            for Command { lock, .. } in commands {
+                call.arg(lock);
+                for role in ["queue", "leases"] {
+                    helper.clear();
+                    helper.extend(layout.helper(lock, role));
+                    call.arg(&helper);
+                }
+            }
+            let slot =
+                servers.slots().and(commands.first()).map(|first| Slot::for_key(&first.lock));
+            call.arg(layout.counter(slot));
+        }
+    }
+    call.arg(millis(servers.lease)).arg(u8::from(may_grant)).arg(layout.channels());
+    for command in commands {
+        match command.verb {
+            Verb::Join => call.arg("join"),
+            Verb::Try => call.arg("try"),
+            Verb::Renew => call.arg("renew"),
+            Verb::Extend => call.arg("extend"),
+            Verb::Release => call.arg("release"),
+            Verb::Linger(time) => call.arg(millis(time)),
+            Verb::Evict => call.arg("evict"),
+            Verb::Inspect => call.arg("inspect"),
+        };
+        call.arg(&command.record);
+    }
+    call
+}
+
+/// Rounded up: zero would be an error, or delete the key.
+pub(crate) fn millis(time: Duration) -> u64 {
+    u64::try_from(time.as_micros().div_ceil(1000)).unwrap_or(u64::MAX).max(1)
+}
