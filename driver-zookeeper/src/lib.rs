@@ -1,1 +1,35 @@
-//! The ZooKeeper driver of distributelock.
+//! The ZooKeeper driver of [`distributelock`](https://docs.rs/distributelock): Curator's
+//! `sequential` recipe, and the `plain` one of a single ephemeral node.
+//!
+//! Applications depend on `distributelock`, which re-exports [`ZooKeeperSettings`].
+
+mod connect;
+mod error;
+mod follow;
+mod inspect;
+mod node;
+mod recipes;
+mod session;
+mod settings;
+mod tree;
+mod writes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use distributelock_core::Result;
+use distributelock_core::driver::{DistributedLock, Driver, async_trait};
+
+pub use self::settings::{Recipe, ZooKeeperSettings};
+
+#[async_trait]
+impl Driver for ZooKeeperSettings {
+    fn name(&self) -> &'static str {
+        "zookeeper"
+    }
+
+    async fn open(&self, lease: Duration) -> Result<Arc<dyn DistributedLock>> {
+        let tree = connect::connect(self, lease).await?;
+        Ok(Arc::new(session::Session::new(tree, self.recipe)))
+    }
+}

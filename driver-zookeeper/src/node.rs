@@ -1,0 +1,73 @@
+//! The names and data of lock nodes.
+
+use distributelock_core::Mode;
+use distributelock_core::driver::{Claim, Queue};
+use zookeeper_client::Stat;
+
+/// Curator sorts children by what follows the last of these.
+const MARKER: &str = "lock-";
+
+/// The rank of a node that is not in Curator's form: it blocks everyone.
+pub(crate) const FOREIGN: i64 = -1;
+
+/// A child's name up to the sequence number: `_c_<owner>-lock-`, or `_c_<owner>-<mode>-lock-`.
+pub(crate) fn prefix(claim: &Claim) -> String {
+    match claim.note.mode {
+        Mode::Exclusive => format!("_c_{}-{MARKER}", claim.owner),
+        mode => format!("_c_{}-{mode}-{MARKER}", claim.owner),
+    }
+}
+
+/// A child's place in the queue, and its mode.
+pub(crate) fn parse(child: &str) -> (i64, Mode) {
+    let parsed = child.rsplit_once(MARKER).and_then(|(head, sequence)| {
+        let mode = head.rsplit('-').nth(1).and_then(Mode::parse).unwrap_or(Mode::Exclusive);
+        Some((sequence.parse::<u32>().ok()?.into(), mode))
+    });
+    parsed.unwrap_or((FOREIGN, Mode::Exclusive))
+}
+
+/// Whether a sequence number still says where a child stands. It overflows after 2^31 changes of a
+/// queue that was never empty.
+pub(crate) fn is_in_order(sequence: i64) -> bool {
+    (0..i32::MAX.into()).contains(&sequence)
+}
+
+pub(crate) fn queue(children: &[String]) -> Queue<(i64, &str)> {
+    let requests = children.iter().map(|child| {
+        let (rank, mode) = parse(child);
+        ((rank, child.as_str()), mode, ())
+    });
+    requests.collect()
+}
+
+/// Whether a lock's own node is somebody's `plain` lock, not a queue's container.
+pub(crate) fn is_plain_lock(stat: &Stat) -> bool {
+    stat.cversion == 0 && stat.num_children == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_give_rank_and_mode() {
+        for (child, expected) in [
+            ("_c_00ff1-lock-0000000007", (7, Mode::Exclusive)),
+            ("_c_00ff1-shared-lock-0000000008", (8, Mode::Shared)),
+            ("_c_00ff1-permits:4-lock-0000000009", (9, Mode::Permits(4))),
+            ("_c_6f1c2a34-1111-4222-8333-abcdefabcdef-lock-0000000010", (10, Mode::Exclusive)),
+            ("_c_00ff1-__READ__0000000011", (FOREIGN, Mode::Exclusive)),
+        ] {
+            assert_eq!(parse(child), expected, "{child}");
+        }
+    }
+
+    #[test]
+    fn an_overflowed_sequence_blocks_and_is_refused() {
+        let children = ["_c_a-lock-2147483646".to_owned(), "_c_b-lock--2147483648".to_owned()];
+        assert!(!queue(&children).admits(&(2_147_483_646, "_c_a-lock-2147483646")));
+        assert!(is_in_order(2_147_483_646));
+        assert!(!is_in_order(2_147_483_647) && !is_in_order(-2_147_483_648));
+    }
+}

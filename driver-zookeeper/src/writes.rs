@@ -1,0 +1,159 @@
+//! The uncontended writes, which go out in batches as one `multi`.
+
+use std::sync::Arc;
+
+use distributelock_core::Result;
+use distributelock_core::driver::{Commit, Order};
+use futures_util::future::join_all;
+use zookeeper_client::{Client, CreateMode, Error, MultiReadResult, MultiWriteResult};
+
+use crate::error::translate;
+use crate::tree::{Tree, answer, outcome};
+
+pub(crate) enum Write {
+    /// Creates a lock's node, as a container with its first child if there is a `prefix`. Whoever
+    /// creates the node holds the lock, with no need to list.
+    Create { path: String, prefix: Option<String>, data: Vec<u8> },
+    /// Deletes a child, and its container with it if that is named. In one `multi` this can only
+    /// be the container that the child was in, never a successor's node.
+    DeleteChild { path: Arc<str>, container: Option<String> },
+    /// Deletes a `plain` lock if it holds `data`. A delete cannot check the owner by itself.
+    DeleteOwn { path: String, data: Vec<u8> },
+    /// Done when all that was submitted before it is.
+    Barrier,
+}
+
+pub(crate) enum Written {
+    Created { path: String, order: Order },
+    Done,
+    Refused(Error),
+}
+
+pub(crate) struct Writer(pub(crate) Arc<Tree>);
+
+impl Commit for Writer {
+    type Request = Write;
+    type Reply = Written;
+
+    /// With the longest names, this many still fit the server's packet of 1 MiB.
+    const LIMIT: usize = 96;
+
+    async fn commit(&mut self, batch: &[Write]) -> Result<Vec<Result<Written>>> {
+        let client = self.0.client()?;
+        let writes = without_strangers(&client, batch).await?;
+        Ok(match self.multi(&client, &writes).await? {
+            Ok(written) => written.into_iter().map(Ok).collect(),
+            Err(error) if writes.len() == 1 => vec![Ok(Written::Refused(error))],
+            // A `multi` is all or nothing, and one conflict must not fail its neighbours.
+            Err(_) => join_all(writes.iter().map(|write| self.alone(&client, write))).await,
+        })
+    }
+}
+
+impl Writer {
+    async fn alone(&self, client: &Client, write: &Write) -> Result<Written> {
+        Ok(match self.multi(client, &[write]).await? {
+            Ok(mut written) => written.pop().unwrap_or(Written::Done),
+            Err(error) => Written::Refused(error),
+        })
+    }
+
+    /// The inner error is a refusal, after which nothing was written.
+    async fn multi(
+        &self,
+        client: &Client,
+        writes: &[&Write],
+    ) -> Result<Result<Vec<Written>, Error>> {
+        let request = self.request(client, writes).map_err(translate)?;
+        match outcome(request).await? {
+            Ok(results) => Ok(Ok(read_results(writes, results))),
+            Err(
+                error @ (Error::NoNode
+                | Error::NodeExists
+                | Error::NotEmpty
+                | Error::NoAuth
+                | Error::NoChildrenForEphemerals),
+            ) => Ok(Err(error)),
+            Err(error) => Err(translate(error)),
+        }
+    }
+
+    fn request<'c>(
+        &self,
+        client: &'c Client,
+        writes: &[&Write],
+    ) -> Result<
+        impl Future<Output = Result<Vec<MultiWriteResult>, impl Into<Error> + use<>>> + use<'c>,
+        Error,
+    > {
+        let mut multi = client.new_multi_writer();
+        let mut created = None;
+        for write in writes {
+            match write {
+                Write::Create { path, prefix: Some(prefix), data } => {
+                    multi.add_create(path, &[], &self.0.options(CreateMode::Container))?;
+                    let child = [path, "/", prefix].concat();
+                    multi.add_create(
+                        &child,
+                        data,
+                        &self.0.options(CreateMode::EphemeralSequential),
+                    )?;
+                    created = Some((path, [].as_slice()));
+                }
+                Write::Create { path, prefix: None, data } => {
+                    multi.add_create(path, data, &self.0.options(CreateMode::Ephemeral))?;
+                    created = Some((path, data));
+                }
+                Write::DeleteChild { path, container } => {
+                    multi.add_delete(path, None)?;
+                    container.iter().try_for_each(|container| multi.add_delete(container, None))?;
+                }
+                Write::DeleteOwn { path, .. } => multi.add_delete(path, None)?,
+                Write::Barrier => {}
+            }
+        }
+        // A create inside a `multi` may come back with no `Stat`. This gives the zxid of them all.
+        if let Some((path, data)) = created {
+            multi.add_set_data(path, data, None)?;
+        }
+        Ok(multi.commit())
+    }
+}
+
+fn read_results(writes: &[&Write], results: Vec<MultiWriteResult>) -> Vec<Written> {
+    let order = match results.last() {
+        Some(MultiWriteResult::SetData { stat }) => Some(stat.mzxid),
+        _ => None,
+    };
+    let mut paths = results.into_iter().filter_map(|result| match result {
+        MultiWriteResult::Create { path, .. } => Some(path),
+        _ => None,
+    });
+    let written = writes.iter().map(|write| match write {
+        Write::Create { prefix, .. } => match paths.nth(prefix.is_some().into()).zip(order) {
+            Some((path, order)) => Written::Created { path, order },
+            None => Written::Refused(Error::RuntimeInconsistent),
+        },
+        _ => Written::Done,
+    });
+    written.collect()
+}
+
+/// The batch, with each delete of a `plain` lock that is gone or somebody else's made to do nothing.
+async fn without_strangers<'w>(client: &Client, batch: &'w [Write]) -> Result<Vec<&'w Write>> {
+    let mut reads = client.new_multi_reader();
+    for write in batch {
+        if let Write::DeleteOwn { path, .. } = write {
+            reads.add_get_data(path).map_err(translate)?;
+        }
+    }
+    let mut found = answer(reads.commit()).await?.unwrap_or_default().into_iter();
+    let writes = batch.iter().map(|write| match write {
+        Write::DeleteOwn { data: own, .. } => match found.next() {
+            Some(MultiReadResult::Data { data, .. }) if data == *own => write,
+            _ => &Write::Barrier,
+        },
+        _ => write,
+    });
+    Ok(writes.collect())
+}
