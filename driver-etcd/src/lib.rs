@@ -1,1 +1,34 @@
-//! The etcd driver of distributelock.
+//! The etcd driver of [`distributelock`](https://docs.rs/distributelock): keys under a lease,
+//! ordered by create revision.
+//!
+//! Applications depend on `distributelock`, which re-exports [`EtcdSettings`] with its `etcd`
+//! feature. Building this crate needs `protoc`.
+
+mod error;
+mod follow;
+mod layout;
+mod lease;
+mod members;
+mod remote;
+mod session;
+mod settings;
+mod writes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use distributelock_core::Result;
+use distributelock_core::driver::{DistributedLock, Driver, async_trait};
+
+pub use self::settings::EtcdSettings;
+
+#[async_trait]
+impl Driver for EtcdSettings {
+    fn name(&self) -> &'static str {
+        "etcd"
+    }
+
+    async fn open(&self, lease: Duration) -> Result<Arc<dyn DistributedLock>> {
+        Ok(Arc::new(session::Session::open(self, lease).await?))
+    }
+}

@@ -1,0 +1,47 @@
+//! The names of keys: `<root>/<name>/<owner>`, as `etcdctl lock <root>/<name>` has them.
+
+use distributelock_core::Key;
+use distributelock_core::driver::{Claim, Note, Record};
+use etcd_client::KeyValue;
+
+pub(crate) struct Layout {
+    /// With its closing slash.
+    pub(crate) root: String,
+}
+
+impl Layout {
+    /// What the keys of one name's queue start with.
+    pub(crate) fn queue(&self, key: &Key) -> String {
+        [&self.root, &*key.segment(), "/"].concat()
+    }
+
+    pub(crate) fn path(&self, claim: &Claim) -> String {
+        format!("{}{}/{}", self.root, claim.key.segment(), claim.owner)
+    }
+
+    /// The stored keys as records, each name's in queue order.
+    pub(crate) fn records(&self, stored: &[KeyValue]) -> Vec<Record> {
+        let mut records: Vec<_> = stored.iter().filter_map(|stored| self.record(stored)).collect();
+        records.sort_by(|a, b| (&a.key, a.order).cmp(&(&b.key, b.order)));
+        records.chunk_by_mut(|a, b| a.key == b.key).for_each(Record::mark_holders);
+        records
+    }
+
+    fn record(&self, stored: &KeyValue) -> Option<Record> {
+        let path = String::from_utf8_lossy(stored.key());
+        let (name, _) = path.strip_prefix(&self.root)?.split_once('/')?;
+        Some(Record {
+            key: Key::from_segment(name)?,
+            id: stored.key().to_vec(),
+            holding: false,
+            order: Some(stored.create_revision()),
+            note: Note::parse(stored.value()),
+        })
+    }
+}
+
+/// The serial number in the path of one of this session's keys.
+pub(crate) fn serial_of(path: &[u8]) -> Option<u64> {
+    let owner = str::from_utf8(path).ok()?.rsplit('/').next()?;
+    u64::from_str_radix(owner.get(16..)?, 16).ok()
+}

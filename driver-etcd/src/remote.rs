@@ -1,0 +1,78 @@
+//! The session's own connection, for its lease, its watches and its reads.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use distributelock_core::driver::{REQUEST_TIMEOUT, within};
+use distributelock_core::{ErrorKind, Result};
+use etcd_client::{Client, GetOptions, GetResponse};
+use tokio::runtime::Handle;
+use tokio::sync::{Mutex, watch};
+
+use crate::error::{translate, unavailable};
+use crate::members::Members;
+
+pub(crate) struct Remote {
+    pub(crate) members: Arc<Members>,
+    pub(crate) keeper: Handle,
+    current: Arc<Mutex<Option<Connection>>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Connection {
+    pub(crate) client: Client,
+    failed: watch::Sender<bool>,
+}
+
+impl Connection {
+    /// Makes every user move to a new connection, and perhaps another member.
+    pub(crate) fn abandon(&self) {
+        self.failed.send_replace(true);
+    }
+
+    pub(crate) async fn abandoned(&self) {
+        let _ = self.failed.subscribe().wait_for(|failed| *failed).await;
+    }
+
+    /// Awaits a request made with this connection, and abandons it if no answer comes.
+    pub(crate) async fn answer<T>(
+        &self,
+        limit: Duration,
+        request: impl Future<Output = Result<T, etcd_client::Error>>,
+    ) -> Result<T> {
+        let outcome = within(limit, async { request.await.map_err(translate) }).await;
+        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable) {
+            self.abandon();
+        }
+        outcome
+    }
+
+    pub(crate) async fn read_prefix(&self, prefix: &str, limit: Duration) -> Result<GetResponse> {
+        let mut kv = self.client.kv_client().max_decoding_message_size(usize::MAX);
+        self.answer(limit, kv.get(prefix, Some(GetOptions::new().with_prefix()))).await
+    }
+}
+
+impl Remote {
+    pub(crate) fn new(members: Members) -> Self {
+        Self { members: members.into(), keeper: Handle::current(), current: Arc::default() }
+    }
+
+    pub(crate) async fn connection(&self) -> Result<Connection> {
+        let (members, current) = (self.members.clone(), self.current.clone());
+        // On the keeper, so that neither the connection nor the lock depends on the caller.
+        let task = self.keeper.spawn(within(REQUEST_TIMEOUT, async move {
+            let mut current = current.lock().await;
+            match &*current {
+                Some(connection) if !*connection.failed.borrow() => Ok(connection.clone()),
+                _ => {
+                    let client = members.connect().await?;
+                    Ok(current
+                        .insert(Connection { client, failed: watch::Sender::new(false) })
+                        .clone())
+                }
+            }
+        }));
+        task.await.unwrap_or_else(|_| Err(unavailable("the session has ended")))
+    }
+}
