@@ -26,10 +26,7 @@ async fn create_order(
     Path((user, product)): Path<(String, u64)>,
 ) -> Result<(StatusCode, String), AppError> {
     tokio::time::sleep(Duration::from_millis(100)).await; // Save the order.
-    Ok((
-        StatusCode::CREATED,
-        format!("{user} ordered product {product}"),
-    ))
+    Ok((StatusCode::CREATED, format!("{user} ordered product {product}")))
 }
 
 struct AppError(distributelock::Error);

@@ -16,11 +16,7 @@ fn read(db: &Connection, token: i64) -> rusqlite::Result<i64> {
 
 fn write(db: &Connection, token: i64, count: i64) -> rusqlite::Result<&'static str> {
     let sql = "UPDATE stock SET count = ?2, fence = ?1 WHERE item = 42 AND fence <= ?1";
-    Ok(if db.execute(sql, [token, count])? == 1 {
-        "accepted"
-    } else {
-        "rejected"
-    })
+    Ok(if db.execute(sql, [token, count])? == 1 { "accepted" } else { "rejected" })
 }
 
 #[tokio::main]
@@ -40,15 +36,9 @@ async fn main() -> Result<()> {
 
     let successor = second_host.lock("stock:42").await?;
     let count = read(&db, successor.token())?;
-    println!(
-        "the successor sells 3: {}",
-        write(&db, successor.token(), count - 3)?
-    );
+    println!("the successor sells 3: {}", write(&db, successor.token(), count - 3)?);
 
-    println!(
-        "the frozen holder sells 1: {}",
-        write(&db, frozen.token(), stale_count - 1)?
-    );
+    println!("the frozen holder sells 1: {}", write(&db, frozen.token(), stale_count - 1)?);
     println!("in stock: {}", read(&db, successor.token())?);
     Ok(())
 }

@@ -8,11 +8,7 @@ const ELECTION: &str = "scheduler.leader";
 
 /// Stands by until elected, then leads. The work is dropped before anyone else can be elected.
 async fn campaign(name: &str, locker: &Locker, work: impl Future<Output = ()>) -> Result<()> {
-    let holder = locker
-        .status(ELECTION)
-        .await?
-        .into_iter()
-        .find(|entry| entry.holding);
+    let holder = locker.status(ELECTION).await?.into_iter().find(|entry| entry.holding);
     if let Some(leader) = holder.and_then(|entry| entry.label) {
         println!("{name} stands by: the leader is {leader}");
     }

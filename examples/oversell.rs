@@ -33,10 +33,7 @@ async fn compare() -> Result<()> {
     let backend = connect(shop.path()).await?.backend();
     let processes = if backend == "memory" { 1 } else { 4 };
     println!("{STOCK} in stock, {CUSTOMERS} customers, {processes} processes, locks on {backend}");
-    println!(
-        "without the lock: sold {}",
-        sale(shop.path(), "unlocked", processes)?
-    );
+    println!("without the lock: sold {}", sale(shop.path(), "unlocked", processes)?);
     let sold = sale(shop.path(), "locked", processes)?;
     println!("with the lock:    sold {sold}");
     ensure!(sold == STOCK, "the lock did not protect the stock");
@@ -48,10 +45,7 @@ fn sale(shop: &Path, mode: &str, processes: u32) -> Result<u32> {
     write_stock(shop, STOCK)?;
     let mut command = Command::new(env::current_exe()?);
     let customers = (CUSTOMERS / processes).to_string();
-    command
-        .arg(shop)
-        .args([mode, &customers])
-        .stdout(Stdio::piped());
+    command.arg(shop).args([mode, &customers]).stdout(Stdio::piped());
     let children: Vec<_> = (0..processes).map(|_| command.spawn()).collect();
     let mut sold = 0;
     for child in children {
@@ -70,10 +64,7 @@ async fn serve(shop: PathBuf, locked: bool, customers: u32) -> Result<()> {
         let (locker, shop) = (locker.clone(), shop.clone());
         purchases.spawn(async move {
             if locked {
-                locker
-                    .lock("oversell:stock")
-                    .run(async |_| buy(&shop).await)
-                    .await?
+                locker.lock("oversell:stock").run(async |_| buy(&shop).await).await?
             } else {
                 buy(&shop).await
             }

@@ -35,13 +35,8 @@ struct Database {
 impl Database {
     fn new() -> Self {
         let connection = Connection::open_in_memory().expect("SQLite needs only memory");
-        connection
-            .execute_batch(SCHEMA)
-            .expect("the schema is valid");
-        Self {
-            connection: Arc::new(Mutex::new(connection)),
-            started: Instant::now(),
-        }
+        connection.execute_batch(SCHEMA).expect("the schema is valid");
+        Self { connection: Arc::new(Mutex::new(connection)), started: Instant::now() }
     }
 
     fn now(&self) -> f64 {
@@ -60,10 +55,7 @@ impl Database {
             connection
                 .prepare_cached("DELETE FROM claims WHERE expires <= ?")?
                 .execute([self.now()])?;
-            connection
-                .prepare_cached(sql)?
-                .query_map(values, read)?
-                .collect()
+            connection.prepare_cached(sql)?.query_map(values, read)?.collect()
         };
         run().map_err(|error| {
             Error::new(ErrorKind::Unavailable, "the query failed").with_source(error)
@@ -78,10 +70,7 @@ impl Driver for Database {
     }
 
     async fn open(&self, lease: Duration) -> Result<Arc<dyn DistributedLock>> {
-        Ok(Arc::new(Session {
-            database: self.clone(),
-            lease,
-        }))
+        Ok(Arc::new(Session { database: self.clone(), lease }))
     }
 }
 
@@ -102,9 +91,7 @@ impl Session {
 
     fn queue(&self, key: &Key) -> Result<Vec<Record>> {
         let sql = "SELECT owner, position, note FROM claims WHERE name = ? ORDER BY position";
-        let rows = self
-            .database
-            .run(sql, [key.as_str()], |row| row.try_into())?;
+        let rows = self.database.run(sql, [key.as_str()], |row| row.try_into())?;
         let record = |(id, position, note): (Vec<u8>, Order, String)| Record {
             key: key.clone(),
             id,
@@ -119,10 +106,7 @@ impl Session {
 
     fn find(&self, claim: &Claim) -> Result<Option<Record>> {
         let id = id(claim);
-        Ok(self
-            .queue(&claim.key)?
-            .into_iter()
-            .find(|record| record.id == id))
+        Ok(self.queue(&claim.key)?.into_iter().find(|record| record.id == id))
     }
 }
 
@@ -139,17 +123,10 @@ impl DistributedLock for Session {
     async fn enqueue(&self, claim: &Claim) -> Result<Placed> {
         self.execute(
             "INSERT INTO claims (name, owner, note, expires) VALUES (?, ?, ?, ?)",
-            params![
-                claim.key.as_str(),
-                id(claim),
-                claim.note.to_string(),
-                self.lease_end()
-            ],
+            params![claim.key.as_str(), id(claim), claim.note.to_string(), self.lease_end()],
         )?;
         let granted = self.find(claim)?.filter(|record| record.holding);
-        Ok(granted
-            .and_then(|record| record.order)
-            .map_or(Placed::Queued, Placed::Granted))
+        Ok(granted.and_then(|record| record.order).map_or(Placed::Queued, Placed::Granted))
     }
 
     /// Polls, since SQLite has no way to announce a change.
@@ -165,8 +142,7 @@ impl DistributedLock for Session {
     }
 
     async fn release(&self, claim: &Claim, _linger: Duration) -> Result<()> {
-        self.execute("DELETE FROM claims WHERE owner = ?", [id(claim)])
-            .map(drop)
+        self.execute("DELETE FROM claims WHERE owner = ?", [id(claim)]).map(drop)
     }
 
     async fn renew(&self, live: &[Claim]) -> Result<Vec<Health>> {
@@ -180,16 +156,14 @@ impl DistributedLock for Session {
 
     async fn inspect(&self, key: Option<&Key>) -> Result<Vec<Record>> {
         let sql = "SELECT DISTINCT name FROM claims WHERE ?1 IS NULL OR name = ?1";
-        let names: Vec<String> = self
-            .database
-            .run(sql, [key.map(Key::as_str)], |row| row.get(0))?;
+        let names: Vec<String> =
+            self.database.run(sql, [key.map(Key::as_str)], |row| row.get(0))?;
         let queues = names.iter().map(|name| self.queue(&Key::new(name)?));
         Ok(queues.collect::<Result<Vec<_>>>()?.concat())
     }
 
     async fn evict(&self, record: &Record) -> Result<()> {
-        self.execute("DELETE FROM claims WHERE owner = ?", [&record.id])
-            .map(drop)
+        self.execute("DELETE FROM claims WHERE owner = ?", [&record.id]).map(drop)
     }
 
     async fn close(&self) {}
@@ -202,10 +176,7 @@ struct Databases(Mutex<HashMap<String, Database>>);
 impl Databases {
     fn get(&self, space: &str) -> Database {
         let mut databases = self.0.lock().expect("no lookup panics");
-        databases
-            .entry(space.into())
-            .or_insert_with(Database::new)
-            .clone()
+        databases.entry(space.into()).or_insert_with(Database::new).clone()
     }
 }
 
@@ -220,16 +191,12 @@ impl Backend for Databases {
     }
 
     async fn delete(&self, space: &str, name: &str) -> Result<(), Failure> {
-        self.get(space)
-            .run("DELETE FROM claims WHERE name = ?", [name], |_| Ok(()))?;
+        self.get(space).run("DELETE FROM claims WHERE name = ?", [name], |_| Ok(()))?;
         Ok(())
     }
 
     async fn stored(&self, space: &str) -> Result<usize, Failure> {
-        Ok(self
-            .get(space)
-            .run("SELECT 1 FROM claims", [], |_| Ok(()))?
-            .len())
+        Ok(self.get(space).run("SELECT 1 FROM claims", [], |_| Ok(()))?.len())
     }
 }
 

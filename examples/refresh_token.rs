@@ -17,10 +17,7 @@ async fn access_token(locker: Locker) -> Result<String> {
         return Ok(token);
     }
     // A guard, not `run`: a refresh that has spent the old token must not be dropped half-way.
-    let _guard = locker
-        .lock("access-token")
-        .wait(Duration::from_secs(30))
-        .await?;
+    let _guard = locker.lock("access-token").wait(Duration::from_secs(30)).await?;
     // Look again, since whoever held the lock before may have refreshed it.
     if let Some(token) = cached() {
         return Ok(token);

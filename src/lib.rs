@@ -26,6 +26,8 @@
 //! | `metrics` | no | counters and histograms, through the `metrics` crate |
 
 pub mod blocking;
+#[cfg(doctest)]
+mod manual;
 mod name;
 mod settings;
 
@@ -34,15 +36,15 @@ pub use distributelock_core::{
     Entry, Error, ErrorKind, Guard, Held, Key, Locker, Mode, Options, Request, Result, driver,
     memory,
 };
-#[cfg(all(feature = "etcd", false))]
+#[cfg(feature = "etcd")]
 pub use distributelock_etcd::EtcdSettings;
-#[cfg(all(feature = "file", false))]
+#[cfg(feature = "file")]
 pub use distributelock_file::FileSettings;
 #[cfg(feature = "macros")]
 pub use distributelock_macros::lockable;
-#[cfg(all(feature = "redis", false))]
+#[cfg(feature = "redis")]
 pub use distributelock_redis::RedisSettings;
-#[cfg(all(feature = "zookeeper", false))]
+#[cfg(feature = "zookeeper")]
 pub use distributelock_zookeeper::{Recipe, ZooKeeperSettings};
 pub use name::lock_name;
 pub use settings::{Backend, Settings};

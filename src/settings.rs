@@ -54,29 +54,29 @@ pub struct Settings {
     #[serde(deserialize_with = "lenient", alias = "token_base")]
     pub token_base: i64,
     /// Used when `type` is `redis`.
-    #[cfg(all(feature = "redis", false))]
+    #[cfg(feature = "redis")]
     pub redis: crate::RedisSettings,
     /// Used when `type` is `zookeeper`.
-    #[cfg(all(feature = "zookeeper", false))]
+    #[cfg(feature = "zookeeper")]
     pub zookeeper: crate::ZooKeeperSettings,
     /// Used when `type` is `etcd`.
-    #[cfg(all(feature = "etcd", false))]
+    #[cfg(feature = "etcd")]
     pub etcd: crate::EtcdSettings,
     /// Used when `type` is `file`.
-    #[cfg(all(feature = "file", false))]
+    #[cfg(feature = "file")]
     pub file: crate::FileSettings,
 
     // One file can serve programs built with different backends.
-    #[cfg(not(all(feature = "redis", false)))]
+    #[cfg(not(feature = "redis"))]
     #[doc(hidden)]
     pub redis: serde::de::IgnoredAny,
-    #[cfg(not(all(feature = "zookeeper", false)))]
+    #[cfg(not(feature = "zookeeper"))]
     #[doc(hidden)]
     pub zookeeper: serde::de::IgnoredAny,
-    #[cfg(not(all(feature = "etcd", false)))]
+    #[cfg(not(feature = "etcd"))]
     #[doc(hidden)]
     pub etcd: serde::de::IgnoredAny,
-    #[cfg(not(all(feature = "file", false)))]
+    #[cfg(not(feature = "file"))]
     #[doc(hidden)]
     pub file: serde::de::IgnoredAny,
 }
@@ -136,27 +136,16 @@ impl Settings {
     pub fn from_pairs(
         pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Result<Self> {
-        let entries = pairs.into_iter().map(|(key, value)| {
-            (
-                key.as_ref().into(),
-                format::Node::Text(value.as_ref().into()),
-            )
-        });
+        let entries = pairs
+            .into_iter()
+            .map(|(key, value)| (key.as_ref().into(), format::Node::Text(value.as_ref().into())));
         let mut values = Values::default();
-        values.overlay(
-            keys::TABLE,
-            &format::Node::Table(entries.collect()),
-            "the settings",
-        )?;
+        values.overlay(keys::TABLE, &format::Node::Table(entries.collect()), "the settings")?;
         values.into_settings()
     }
 
     pub(crate) fn options(&self) -> Options {
-        Options {
-            lease: self.lease,
-            label: self.label.clone(),
-            token_base: self.token_base,
-        }
+        Options { lease: self.lease, label: self.label.clone(), token_base: self.token_base }
     }
 }
 

@@ -67,10 +67,7 @@ impl Parse for Arguments {
 
         let given = |wanted| seen.iter().find(|name| *name == wanted);
         if let (Some(_), Some(permits)) = (given("shared"), given("permits")) {
-            return Err(Error::new(
-                permits.span(),
-                "`permits` cannot be combined with `shared`",
-            ));
+            return Err(Error::new(permits.span(), "`permits` cannot be combined with `shared`"));
         }
         if let (Some((min, span)), Some(max)) = (min_hold, max_hold)
             && min > max
@@ -81,18 +78,9 @@ impl Parse for Arguments {
             options.extend(quote!(.wait(::core::time::Duration::ZERO)));
         }
         let locker = locker.ok_or_else(|| {
-            Error::new(
-                Span::call_site(),
-                "say which locker to use: `locker = self.locker`",
-            )
+            Error::new(Span::call_site(), "say which locker to use: `locker = self.locker`")
         })?;
-        Ok(Self {
-            locker,
-            key,
-            fields,
-            held,
-            options,
-        })
+        Ok(Self { locker, key, fields, held, options })
     }
 }
 
@@ -139,17 +127,10 @@ fn duration(written: Expr, may_be_forever: bool) -> Result<(Option<Duration>, To
         Some(_) => None,
     };
     let Some(time) = parsed else {
-        let forever = if may_be_forever {
-            r#", or "forever""#
-        } else {
-            ""
-        };
+        let forever = if may_be_forever { r#", or "forever""# } else { "" };
         let text = format!(r#"expected a duration such as "500ms", "10s" or "2m"{forever}"#);
         return Err(Error::new_spanned(written, text));
     };
     let (seconds, nanos) = (time.as_secs(), time.subsec_nanos());
-    Ok((
-        parsed,
-        quote!(::core::time::Duration::new(#seconds, #nanos)),
-    ))
+    Ok((parsed, quote!(::core::time::Duration::new(#seconds, #nanos))))
 }

@@ -24,10 +24,7 @@ pub(crate) fn function(arguments: &Arguments, mut function: ItemFn) -> Result<To
     // Hygienic, so that the body cannot see these variables.
     let [request, outcome, error] =
         ["request", "outcome", "error"].map(|name| Ident::new(name, Span::mixed_site()));
-    let held = arguments
-        .held
-        .as_ref()
-        .map_or(quote!(_), ToTokens::to_token_stream);
+    let held = arguments.held.as_ref().map_or(quote!(_), ToTokens::to_token_stream);
     let statements = &body.stmts;
     let run = if is_async {
         quote!(run(move |#held| async move { #hint #(#statements)* }).await)

@@ -48,8 +48,6 @@ pub fn lockable(arguments: TokenStream, item: TokenStream) -> TokenStream {
     match expanded {
         Ok(function) => function.into(),
         // Keeping the function spares its callers errors of their own.
-        Err(error) => [error.into_compile_error().into(), item]
-            .into_iter()
-            .collect(),
+        Err(error) => [error.into_compile_error().into(), item].into_iter().collect(),
     }
 }

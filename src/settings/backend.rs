@@ -41,34 +41,26 @@ impl Settings {
     pub(crate) fn driver(&self) -> Result<Box<dyn Driver>> {
         let backend = self.backend.ok_or_else(|| invalid(NO_BACKEND.into()))?;
         Ok(match backend {
-            #[cfg(all(feature = "redis", false))]
+            #[cfg(feature = "redis")]
             Backend::Redis => {
-                require(
-                    !self.redis.url.is_empty(),
-                    "redis.url",
-                    "redis://127.0.0.1:6379",
-                )?;
+                require(!self.redis.url.is_empty(), "redis.url", "redis://127.0.0.1:6379")?;
                 Box::new(self.redis.clone())
             }
-            #[cfg(all(feature = "zookeeper", false))]
+            #[cfg(feature = "zookeeper")]
             Backend::ZooKeeper => {
                 let is_set = !self.zookeeper.connect_string.is_empty();
                 require(is_set, "zookeeper.connect-string", "127.0.0.1:2181")?;
                 Box::new(self.zookeeper.clone())
             }
-            #[cfg(all(feature = "etcd", false))]
+            #[cfg(feature = "etcd")]
             Backend::Etcd => {
                 let is_set = !self.etcd.endpoints.is_empty();
                 require(is_set, "etcd.endpoints", "http://127.0.0.1:2379")?;
                 Box::new(self.etcd.clone())
             }
-            #[cfg(all(feature = "file", false))]
+            #[cfg(feature = "file")]
             Backend::File => {
-                require(
-                    !self.file.dir.as_os_str().is_empty(),
-                    "file.dir",
-                    "/var/tmp/locks",
-                )?;
+                require(!self.file.dir.as_os_str().is_empty(), "file.dir", "/var/tmp/locks")?;
                 Box::new(self.file.clone())
             }
             Backend::Memory => Box::new(memory::Store::new().client()),

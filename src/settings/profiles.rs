@@ -27,14 +27,9 @@ pub(super) fn select(documents: Vec<Node>) -> Result<Vec<Node>, String> {
 
 fn active(documents: &[Node]) -> Vec<String> {
     let variable = names(env::var("SPRING_PROFILES_ACTIVE").ok());
-    let in_file = documents
-        .iter()
-        .rev()
-        .map(|document| lookup(document, "spring.profiles.active"));
+    let in_file = documents.iter().rev().map(|document| lookup(document, "spring.profiles.active"));
     let mut sources = [variable].into_iter().chain(in_file);
-    sources
-        .find(|names| !names.is_empty())
-        .unwrap_or(vec!["default".into()])
+    sources.find(|names| !names.is_empty()).unwrap_or(vec!["default".into()])
 }
 
 fn conditions(document: &Node) -> Vec<String> {
@@ -56,21 +51,16 @@ fn lookup(node: &Node, path: &str) -> Vec<String> {
     let Node::Table(entries) = node else {
         return Vec::new();
     };
-    let found = entries.iter().map(
-        |(key, child)| match path.strip_prefix(&keys::relaxed(key)) {
-            Some("") => names(child.items().unwrap_or_default()),
-            Some(rest) if rest.starts_with('.') => lookup(child, &rest[1..]),
-            _ => Vec::new(),
-        },
-    );
+    let found = entries.iter().map(|(key, child)| match path.strip_prefix(&keys::relaxed(key)) {
+        Some("") => names(child.items().unwrap_or_default()),
+        Some(rest) if rest.starts_with('.') => lookup(child, &rest[1..]),
+        _ => Vec::new(),
+    });
     found.flatten().collect()
 }
 
 fn names(lists: impl IntoIterator<Item = String>) -> Vec<String> {
     let joined = Vec::from_iter(lists).join(",");
-    let names = joined
-        .split(',')
-        .map(str::trim)
-        .filter(|name| !name.is_empty());
+    let names = joined.split(',').map(str::trim).filter(|name| !name.is_empty());
     names.map(String::from).collect()
 }

@@ -52,12 +52,9 @@ impl Values {
                 continue;
             }
             match keys::find(&name) {
-                Some(key) => self.set(
-                    key,
-                    None,
-                    &Node::Text(value.to_string_lossy().into()),
-                    &name,
-                )?,
+                Some(key) => {
+                    self.set(key, None, &Node::Text(value.to_string_lossy().into()), &name)?
+                }
                 None => {
                     let nearest = keys::variable(keys::nearest(&name));
                     tracing::warn!(
@@ -71,11 +68,7 @@ impl Values {
 
     pub(super) fn into_settings(self) -> Result<Settings> {
         self.deserialize().map_err(|error| match error {
-            ConfigError::At {
-                error,
-                key: Some(key),
-                ..
-            } => {
+            ConfigError::At { error, key: Some(key), .. } => {
                 let key = format!("{}.{key}", keys::TABLE);
                 let origin = self.0.get(key.as_str()).map(|value| value.origin.as_str());
                 wrong(&key, origin.unwrap_or("the settings"), &error.to_string())
@@ -114,23 +107,10 @@ impl Values {
             return Ok(());
         }
         if index.is_some_and(|index| index != "0]") {
-            items.splice(
-                ..0,
-                self.0
-                    .remove(key)
-                    .into_iter()
-                    .flat_map(|earlier| earlier.items),
-            );
+            items.splice(..0, self.0.remove(key).into_iter().flat_map(|earlier| earlier.items));
         }
         let origin = origin.into();
-        self.0.insert(
-            key,
-            Value {
-                items,
-                is_list,
-                origin,
-            },
-        );
+        self.0.insert(key, Value { items, is_list, origin });
         Ok(())
     }
 }
@@ -144,7 +124,5 @@ fn unknown(path: &str, origin: &str) -> Error {
     let is_in_key = |c: &char| c.is_alphanumeric() || "._-".contains(*c);
     let path: String = path.chars().take_while(is_in_key).take(100).collect();
     let nearest = keys::nearest(&path);
-    invalid(format!(
-        "unknown key `{path}` in {origin}; the nearest is `{nearest}`"
-    ))
+    invalid(format!("unknown key `{path}` in {origin}; the nearest is `{nearest}`"))
 }

@@ -12,10 +12,7 @@ async fn the_key_defaults_to_the_functions_path() {
     async fn free(locker: &Locker) -> Result<String> {
         Ok(name(&held))
     }
-    assert_eq!(
-        free(&Locker::memory()).await.unwrap(),
-        "attribute::names::free"
-    );
+    assert_eq!(free(&Locker::memory()).await.unwrap(), "attribute::names::free");
     let method = Shop(Locker::memory(), 0u8).open().await.unwrap();
     assert_eq!(method, "attribute::names::Shop::open");
 }
@@ -41,12 +38,8 @@ async fn fields_are_expressions_over_arguments_that_the_body_still_owns() {
         drop((locker, product));
         Ok((name(&held), user))
     }
-    let product = Product {
-        maker: (7, "acme".into()),
-    };
-    let ordered = order(Locker::memory(), product, "ann".into())
-        .await
-        .unwrap();
+    let product = Product { maker: (7, "acme".into()) };
+    let ordered = order(Locker::memory(), product, "ann".into()).await.unwrap();
     assert_eq!(ordered, ("order:acme:4".into(), "ann".into()));
 }
 
@@ -61,10 +54,7 @@ async fn different_fields_never_give_one_name() {
     let mut names = std::collections::HashSet::new();
     for a in parts {
         for b in parts {
-            assert!(
-                names.insert(pair(&locker, a, b).await.unwrap()),
-                "{a:?}, {b:?}"
-            );
+            assert!(names.insert(pair(&locker, a, b).await.unwrap()), "{a:?}, {b:?}");
         }
     }
 }

@@ -42,10 +42,7 @@ async fn the_body_does_not_run_without_the_lock() {
 
     let _guard = locker.lock("held").await.unwrap();
     let busy = mark(&locker, "held", &mut ran).await.unwrap_err();
-    assert_eq!(
-        (busy.kind(), busy.message()),
-        (ErrorKind::Busy, "held is taken")
-    );
+    assert_eq!((busy.kind(), busy.message()), (ErrorKind::Busy, "held is taken"));
     let invalid = mark(&locker, "", &mut ran).await.unwrap_err();
     assert_eq!(invalid.kind(), ErrorKind::InvalidKey);
     client.disconnect();
@@ -71,14 +68,8 @@ async fn wait_takes_text_an_expression_or_forever() {
     let locker = Locker::memory();
     let guard = locker.lock("k").await.unwrap();
     let start = Instant::now();
-    assert_eq!(
-        (text(&locker).await, start.elapsed().as_secs()),
-        (Err(BUSY), 1)
-    );
-    assert_eq!(
-        (expression(&locker, 3).await, start.elapsed().as_secs()),
-        (Err(BUSY), 4)
-    );
+    assert_eq!((text(&locker).await, start.elapsed().as_secs()), (Err(BUSY), 1));
+    assert_eq!((expression(&locker, 3).await, start.elapsed().as_secs()), (Err(BUSY), 4));
 
     let release_later = async {
         sleep(SECOND * 600).await;
@@ -86,10 +77,7 @@ async fn wait_takes_text_an_expression_or_forever() {
         assert_eq!(entries.len(), 3, "each fair waiter has its own place");
         drop(guard);
     };
-    assert_eq!(
-        join!(forever(&locker), forever(&locker), release_later),
-        (Ok(()), Ok(()), ())
-    );
+    assert_eq!(join!(forever(&locker), forever(&locker), release_later), (Ok(()), Ok(()), ()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -103,14 +91,8 @@ async fn readers_enter_together_and_permits_are_counted() {
         work().await
     }
     let locker = &Locker::memory();
-    assert_eq!(
-        join!(read(locker), read(locker), export(locker)),
-        (Ok(()), Ok(()), Err(BUSY))
-    );
-    assert_eq!(
-        join!(export(locker), export(locker), export(locker)),
-        (Ok(()), Ok(()), Err(BUSY))
-    );
+    assert_eq!(join!(read(locker), read(locker), export(locker)), (Ok(()), Ok(()), Err(BUSY)));
+    assert_eq!(join!(export(locker), export(locker), export(locker)), (Ok(()), Ok(()), Err(BUSY)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -137,10 +119,7 @@ async fn max_hold_stops_a_hung_body() {
         pending().await
     }
     let start = Instant::now();
-    assert_eq!(
-        hang(&Locker::memory()).await,
-        Err(AppError::Lock(ErrorKind::Lost))
-    );
+    assert_eq!(hang(&Locker::memory()).await, Err(AppError::Lock(ErrorKind::Lost)));
     assert_eq!(start.elapsed().as_secs(), 60);
 }
 

@@ -23,10 +23,7 @@ struct Till {
 
 impl Till {
     fn new() -> Self {
-        Self {
-            locker: Locker::memory(),
-            sales: Vec::new(),
-        }
+        Self { locker: Locker::memory(), sales: Vec::new() }
     }
 
     #[lockable(locker = self.locker, key = "till", held = held)]
@@ -88,13 +85,7 @@ async fn a_returned_future_holds_the_lock_while_it_runs() {
     fn holders(locker: Locker) -> impl Future<Output = Result<usize>> + Send {
         async move { Ok(locker.list().await?.len()) }
     }
-    assert_eq!(
-        tokio::spawn(holders(Locker::memory()))
-            .await
-            .unwrap()
-            .unwrap(),
-        1
-    );
+    assert_eq!(tokio::spawn(holders(Locker::memory())).await.unwrap().unwrap(), 1);
 }
 
 #[tokio::test]
@@ -113,9 +104,7 @@ async fn signatures_keep_their_meaning() {
     async fn coerce(locker: Locker) -> Result<Box<dyn Display + Send>> {
         Ok(Box::new(7))
     }
-    let shown = tokio::spawn(show(Locker::memory(), 'a', ("1", 2)))
-        .await
-        .unwrap();
+    let shown = tokio::spawn(show(Locker::memory(), 'a', ("1", 2))).await.unwrap();
     assert_eq!(shown.unwrap().to_string(), "a 1 2");
     assert_eq!(coerce(Locker::memory()).await.unwrap().to_string(), "7");
 }
@@ -139,8 +128,5 @@ fn an_ordinary_function_re_enters_and_excludes_other_threads() {
     fn inner(locker: &blocking::Locker) -> Result<(), AppError> {
         Ok(())
     }
-    assert_eq!(
-        outer(&Locker::memory().blocking()).unwrap(),
-        [Ok(()), Err(BUSY)]
-    );
+    assert_eq!(outer(&Locker::memory().blocking()).unwrap(), [Ok(()), Err(BUSY)]);
 }

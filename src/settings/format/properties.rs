@@ -19,13 +19,8 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, String> {
             Err(error) => {
                 // A bad escape in a comment, as in `# C:\users`, or under another key is harmless.
                 let number = error.line_number().unwrap_or(1);
-                if lines
-                    .get(number - 1)
-                    .is_none_or(|line| keys::is_ours(line.trim_start()))
-                {
-                    return Err(format!(
-                        r"line {number}: bad \u escape; write a backslash as \\"
-                    ));
+                if lines.get(number - 1).is_none_or(|line| keys::is_ours(line.trim_start())) {
+                    return Err(format!(r"line {number}: bad \u escape; write a backslash as \\"));
                 }
             }
         }

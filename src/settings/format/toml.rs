@@ -17,9 +17,8 @@ fn node(value: &DeValue<'_>, span: Range<usize>, text: &str) -> Node {
     let child = |child: &toml::Spanned<DeValue<'_>>| node(child.get_ref(), child.span(), text);
     match value {
         DeValue::Table(table) => {
-            let entries = table
-                .iter()
-                .map(|(key, value)| (key.get_ref().to_string(), child(value)));
+            let entries =
+                table.iter().map(|(key, value)| (key.get_ref().to_string(), child(value)));
             Node::Table(entries.collect())
         }
         DeValue::Array(items) => Node::List(items.iter().map(child).collect()),

@@ -5,10 +5,7 @@ use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use super::{Node, deeper};
 
 pub(super) fn parse(text: &str) -> Result<Vec<Node>, String> {
-    let mut reader = Reader {
-        events: Parser::new_from_str(text),
-        anchors: HashMap::new(),
-    };
+    let mut reader = Reader { events: Parser::new_from_str(text), anchors: HashMap::new() };
     reader.nodes(0)
 }
 
