@@ -23,7 +23,10 @@ pub fn java() -> Command {
     let mut java = Command::new("java");
     let jars = env::var_os("TESTBED_CLASSPATH").unwrap_or_else(|| DEBIAN_JARS.into());
     java.arg("-cp").arg(jars);
-    java.args(["-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]);
+    java.args([
+        "-Djava.net.preferIPv4Stack=true",
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+    ]);
     java
 }
 

@@ -1,0 +1,89 @@
+//! Faults on the servers' side that must cost nobody a lock or a place in the queue.
+
+use std::thread;
+use std::time::Duration;
+
+use testbed::{Deployment, Topology};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::cases;
+use crate::client::{Client, LONG_LEASE, Waiter, take};
+
+cases!(holder_and_waiter_outlast {
+    a_sentinel_failover: outlast(Topology::RedisSentinel, Deployment::fail_over),
+    moving_cluster_slots: outlast(Topology::RedisCluster, move_the_slot_twice),
+    a_zookeeper_restart: outlast(Topology::ZooKeeper, restart),
+    a_killed_zookeeper_leader: outlast(Topology::ZooKeeperEnsemble, kill_the_leader),
+    an_etcd_restart: outlast(Topology::Etcd, restart),
+    a_killed_etcd_leader: outlast(Topology::EtcdCluster, kill_the_leader),
+    a_frozen_etcd_leader: outlast(Topology::EtcdCluster, freeze_the_leader),
+});
+
+async fn outlast(topology: Topology, fault: fn(&Deployment)) {
+    let servers = topology.start();
+    let client = Client::of(&servers).lease(LONG_LEASE);
+    let holder = take(&client.connect().await, "job").await;
+    let waiter = Waiter::queue(&client.connect().await, "job").await;
+
+    // By then a holder has given up, unless it has renewed since the fault.
+    let proven = Instant::now() + LONG_LEASE.mul_f32(0.75);
+    fault(&servers);
+    sleep_until(proven).await;
+
+    waiter.succeed(holder).await.release().await.unwrap();
+    client.assert_works().await;
+}
+
+fn restart(servers: &Deployment) {
+    servers.leader().restart();
+}
+
+fn kill_the_leader(servers: &Deployment) {
+    servers.leader().kill();
+}
+
+fn freeze_the_leader(servers: &Deployment) {
+    servers.leader().freeze();
+}
+
+fn move_the_slot_twice(servers: &Deployment) {
+    servers.move_slot("lock:job");
+    // Lets the clients settle on the second node before it too loses the slot.
+    thread::sleep(LONG_LEASE / 4);
+    servers.move_slot("lock:job");
+}
+
+cases!(etcd_compaction {
+    hides_no_release: a_release_that_was_compacted_away_wakes_the_waiter(),
+    ends_no_wait: a_watch_that_cannot_resume_keeps_waiting(),
+});
+
+async fn a_release_that_was_compacted_away_wakes_the_waiter() {
+    let etcd = Topology::Etcd.start();
+    let relay = etcd.relay();
+    let holder = take(&Client::of(&etcd).connect().await, "job").await;
+    let behind_relay = Client::with(etcd.pairs_via(&relay)).lease(LONG_LEASE).connect().await;
+    let waiter = Waiter::queue(&behind_relay, "job").await;
+
+    relay.refuse();
+    let earlier = holder.token();
+    holder.release().await.unwrap();
+    etcd.compact();
+    relay.heal();
+
+    assert!(waiter.granted().await.token() > earlier);
+}
+
+async fn a_watch_that_cannot_resume_keeps_waiting() {
+    let etcd = Topology::Etcd.start();
+    let relay = etcd.relay();
+    let holder = take(&Client::of(&etcd).connect().await, "job").await;
+    let behind_relay = Client::with(etcd.pairs_via(&relay)).lease(LONG_LEASE).connect().await;
+    let waiter = Waiter::queue(&behind_relay, "job").await;
+
+    etcd.compact();
+    relay.reset();
+    sleep(Duration::from_secs(2)).await;
+
+    waiter.succeed(holder).await.release().await.unwrap();
+}

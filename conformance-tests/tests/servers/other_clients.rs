@@ -1,0 +1,76 @@
+//! Locks are shared with other people's clients, in both directions.
+
+use std::env;
+use std::process::Command;
+
+use testbed::{Deployment, Topology};
+use tokio::time::sleep;
+
+use crate::cases;
+use crate::client::{Client, Waiter, take};
+use crate::rival::{A_WHILE, Rival};
+
+const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers/programs");
+
+cases!(every_mode_shares_locks_with {
+    redis_py: every_mode_excludes(Topology::Redis, super::redis_py),
+    curator: every_mode_excludes(Topology::ZooKeeper, super::curator),
+    etcdctl: every_mode_excludes(Topology::Etcd, super::etcdctl),
+});
+
+async fn every_mode_excludes(topology: Topology, program: fn(&Deployment) -> Command) {
+    let server = topology.start();
+    let locker = Client::of(&server).connect().await;
+    let request = || locker.lock("job");
+    for request_in_mode in [request(), request().shared(), request().permits(2)] {
+        let rival = Rival::succeed(program(&server), request_in_mode.await.unwrap()).await;
+        assert!(request().shared().try_lock().await.unwrap().is_none());
+        assert!(request().permits(2).try_lock().await.unwrap().is_none());
+        rival.yield_to(&locker, A_WHILE).await.release().await.unwrap();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs ZooKeeper and Curator"]
+async fn the_plain_recipe_shares_locks_with_curator() {
+    let zookeeper = Topology::ZooKeeper.start();
+    let plain = Client::of(&zookeeper).set("zookeeper.recipe", "plain").connect().await;
+    let rival = Rival::succeed(curator(&zookeeper), take(&plain, "job").await).await;
+    rival.yield_to(&plain, A_WHILE).await.release().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs ZooKeeper"]
+async fn the_plain_and_sequential_recipes_share_locks() {
+    let zookeeper = Topology::ZooKeeper.start();
+    let sequential = Client::of(&zookeeper).connect().await;
+    let plain = Client::of(&zookeeper).set("zookeeper.recipe", "plain").connect().await;
+
+    let mut holder = take(&plain, "job").await;
+    for next in [&sequential, &plain] {
+        assert!(next.try_lock("job").await.unwrap().is_none());
+        let waiter = Waiter::start(next, "job");
+        sleep(A_WHILE).await;
+        holder = waiter.succeed(holder).await;
+    }
+    holder.release().await.unwrap();
+}
+
+fn redis_py(redis: &Deployment) -> Command {
+    // Debian's packages are installed for the system's Python, which may not be first on PATH.
+    let python = env::var_os("TESTBED_PYTHON").unwrap_or_else(|| "/usr/bin/python3".into());
+    with_program(Command::new(python), "redis_py_lock.py", redis)
+}
+
+fn curator(zookeeper: &Deployment) -> Command {
+    with_program(testbed::java(), "CuratorLock.java", zookeeper)
+}
+
+fn etcdctl(etcd: &Deployment) -> Command {
+    with_program(Command::new("sh"), "etcdctl_lock.sh", etcd)
+}
+
+fn with_program(mut interpreter: Command, file: &str, server: &Deployment) -> Command {
+    interpreter.arg(format!("{PROGRAMS}/{file}")).arg(server.leader().address().to_string());
+    interpreter
+}
