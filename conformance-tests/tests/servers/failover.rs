@@ -53,37 +53,26 @@ fn move_the_slot_twice(servers: &Deployment) {
     servers.move_slot("lock:job");
 }
 
-cases!(etcd_compaction {
-    hides_no_release: a_release_that_was_compacted_away_wakes_the_waiter(),
-    ends_no_wait: a_watch_that_cannot_resume_keeps_waiting(),
-});
-
-async fn a_release_that_was_compacted_away_wakes_the_waiter() {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd"]
+async fn etcd_compaction_neither_ends_a_wait_nor_hides_a_release() {
     let etcd = Topology::Etcd.start();
     let relay = etcd.relay();
     let holder = take(&Client::of(&etcd).connect().await, "job").await;
     let behind_relay = Client::with(etcd.pairs_via(&relay)).lease(LONG_LEASE).connect().await;
     let waiter = Waiter::queue(&behind_relay, "job").await;
 
+    // The watch breaks, and cannot resume where it stopped.
+    etcd.compact();
+    relay.reset();
+    sleep(Duration::from_secs(2)).await;
+    waiter.assert_waiting();
+
+    // The release is gone from the history by the time that the waiter is back.
     relay.refuse();
     let earlier = holder.token();
     holder.release().await.unwrap();
     etcd.compact();
     relay.heal();
-
     assert!(waiter.granted().await.token() > earlier);
-}
-
-async fn a_watch_that_cannot_resume_keeps_waiting() {
-    let etcd = Topology::Etcd.start();
-    let relay = etcd.relay();
-    let holder = take(&Client::of(&etcd).connect().await, "job").await;
-    let behind_relay = Client::with(etcd.pairs_via(&relay)).lease(LONG_LEASE).connect().await;
-    let waiter = Waiter::queue(&behind_relay, "job").await;
-
-    etcd.compact();
-    relay.reset();
-    sleep(Duration::from_secs(2)).await;
-
-    waiter.succeed(holder).await.release().await.unwrap();
 }
