@@ -63,6 +63,13 @@ impl Error {
         self
     }
 
+    /// Names the server that the error came from. The address must hold no password.
+    #[must_use]
+    pub fn at(mut self, address: impl fmt::Display) -> Self {
+        self.0.cause = format!("{address}: {}", self.0.cause);
+        self
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use distributelock_core::Result;
-use distributelock_core::driver::{REQUEST_TIMEOUT, check_root, within};
+use distributelock_core::driver::check_root;
 use distributelock_core::settings::Pem;
+use distributelock_core::{Error, Result};
 use etcd_client::{Client, ConnectOptions};
 use futures_util::future::select_ok;
 
@@ -44,21 +44,25 @@ impl Members {
         })
     }
 
-    /// A client of the first member to answer a read, which it can only with a quorum behind it.
-    /// The client crate's own balancer would keep sending to dead members.
-    ///
-    /// Its connection lives on the current runtime.
-    pub(crate) async fn connect(&self) -> Result<Client> {
-        let attempts: Vec<_> =
-            self.endpoints.iter().map(|at| Box::pin(self.connect_to(at))).collect();
-        within(REQUEST_TIMEOUT, select_ok(attempts)).await.map(|(client, _)| client)
+    /// The first member to answer a read, which it can only with a quorum behind it, and a client
+    /// of it. The client crate's own balancer would keep sending to dead members.
+    pub(crate) async fn choose(&self) -> Result<(String, Client)> {
+        let attempts: Vec<_> = self.endpoints.iter().map(|at| Box::pin(self.probe(at))).collect();
+        select_ok(attempts).await.map(|(chosen, _)| chosen)
     }
 
-    async fn connect_to(&self, endpoint: &str) -> Result<Client> {
-        let mut client =
-            Client::connect([endpoint], Some(self.options.clone())).await.map_err(translate)?;
-        client.get(self.layout.root.as_str(), None).await.map_err(translate)?;
-        Ok(client)
+    /// A client whose connection lives on the current runtime.
+    pub(crate) async fn connect(&self, endpoint: &str) -> Result<Client> {
+        Client::connect([endpoint], Some(self.options.clone())).await.map_err(translate)
+    }
+
+    async fn probe(&self, endpoint: &str) -> Result<(String, Client)> {
+        let read = async {
+            let mut client = self.connect(endpoint).await?;
+            client.get(self.layout.root.as_str(), None).await.map_err(translate)?;
+            Ok((endpoint.to_owned(), client))
+        };
+        read.await.map_err(|error: Error| error.at(endpoint))
     }
 }
 

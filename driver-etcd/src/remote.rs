@@ -20,6 +20,7 @@ pub(crate) struct Remote {
 
 #[derive(Clone)]
 pub(crate) struct Connection {
+    pub(crate) endpoint: Arc<str>,
     pub(crate) client: Client,
     failed: watch::Sender<bool>,
 }
@@ -30,17 +31,25 @@ impl Connection {
         self.failed.send_replace(true);
     }
 
+    pub(crate) fn is_abandoned(&self) -> bool {
+        *self.failed.borrow()
+    }
+
     pub(crate) async fn abandoned(&self) {
         let _ = self.failed.subscribe().wait_for(|failed| *failed).await;
     }
 
-    /// Awaits a request made with this connection, and abandons it if no answer comes.
+    /// Awaits a request to this member, and abandons the member if no answer comes.
     pub(crate) async fn answer<T>(
         &self,
         limit: Duration,
         request: impl Future<Output = Result<T, etcd_client::Error>>,
     ) -> Result<T> {
-        let outcome = within(limit, async { request.await.map_err(translate) }).await;
+        let outcome = tokio::select! {
+            biased;
+            outcome = within(limit, async { request.await.map_err(translate) }) => outcome,
+            () = self.abandoned() => Err(unavailable("the member has stopped answering")),
+        };
         if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable) {
             self.abandon();
         }
@@ -64,11 +73,15 @@ impl Remote {
         let task = self.keeper.spawn(within(REQUEST_TIMEOUT, async move {
             let mut current = current.lock().await;
             match &*current {
-                Some(connection) if !*connection.failed.borrow() => Ok(connection.clone()),
+                Some(connection) if !connection.is_abandoned() => Ok(connection.clone()),
                 _ => {
-                    let client = members.connect().await?;
+                    let (endpoint, client) = members.choose().await?;
                     Ok(current
-                        .insert(Connection { client, failed: watch::Sender::new(false) })
+                        .insert(Connection {
+                            endpoint: endpoint.into(),
+                            client,
+                            failed: watch::Sender::new(false),
+                        })
                         .clone())
                 }
             }

@@ -54,10 +54,10 @@ impl Session {
 
     async fn write(&self, write: Write) -> Result<Written> {
         let start = |_: &()| Writer {
-            members: self.remote.members.clone(),
+            remote: self.remote.clone(),
             lines: self.lines.clone(),
             lease: self.lease.id,
-            client: None,
+            local: None,
         };
         self.writers.submit((), write, start).await
     }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use distributelock_core::driver::{Claim, Commit, Lines, Order, REQUEST_TIMEOUT, within};
 use distributelock_core::{Mode, Result};
 use etcd_client::{
-    Client, Compare, CompareOp, GetOptions, KvClient, PutOptions, Txn, TxnOp, TxnOpResponse,
+    Compare, CompareOp, GetOptions, KvClient, PutOptions, Txn, TxnOp, TxnOpResponse,
 };
 use futures_util::future::join_all;
 
-use crate::error::{translate, unavailable};
-use crate::members::Members;
+use crate::error::unavailable;
+use crate::remote::{Connection, Remote};
 
 /// The server allows 128 operations in a transaction, counting the nested ones.
 const PER_TXN: usize = 120;
@@ -28,11 +28,11 @@ pub(crate) enum Written {
 }
 
 pub(crate) struct Writer {
-    pub(crate) members: Arc<Members>,
+    pub(crate) remote: Arc<Remote>,
     pub(crate) lines: Arc<Lines>,
     pub(crate) lease: i64,
-    /// Dropped after any failure, so that the next batch finds a member that works.
-    pub(crate) client: Option<Client>,
+    /// A client on this runtime, of the member that the session's own connection is to.
+    pub(crate) local: Option<(Connection, KvClient)>,
 }
 
 /// A write, and its index in the batch.
@@ -45,14 +45,14 @@ impl Commit for Writer {
     const LIMIT: usize = 4 * PER_TXN;
 
     async fn commit(&mut self, batch: &[Write]) -> Result<Vec<Result<Written>>> {
-        let client = match self.client.take() {
-            Some(client) => client,
-            None => Box::pin(self.members.connect()).await?,
+        let (member, kv) = match self.local.take() {
+            Some((member, kv)) if !member.is_abandoned() => (member, kv),
+            _ => Box::pin(self.connect()).await?,
         };
-        let kv = client.kv_client().max_decoding_message_size(usize::MAX);
         let txns = transactions(batch);
-        let outcomes = join_all(txns.iter().map(|steps| self.transact(kv.clone(), steps))).await;
-        self.client = outcomes.iter().all(Result::is_ok).then_some(client);
+        let outcomes =
+            join_all(txns.iter().map(|steps| self.transact(&member, kv.clone(), steps))).await;
+        self.local = Some((member, kv));
         let mut replies: Vec<_> = batch.iter().map(|_| Ok(Written::Nothing)).collect();
         for (steps, outcome) in txns.iter().zip(outcomes) {
             match outcome {
@@ -82,10 +82,21 @@ fn transactions(batch: &[Write]) -> Vec<Vec<Step<'_>>> {
 }
 
 impl Writer {
-    async fn transact(&self, mut kv: KvClient, steps: &[Step<'_>]) -> Result<Vec<Written>> {
+    async fn connect(&self) -> Result<(Connection, KvClient)> {
+        let member = self.remote.connection().await?;
+        let client = within(REQUEST_TIMEOUT, self.remote.members.connect(&member.endpoint)).await?;
+        Ok((member, client.kv_client().max_decoding_message_size(usize::MAX)))
+    }
+
+    async fn transact(
+        &self,
+        member: &Connection,
+        mut kv: KvClient,
+        steps: &[Step<'_>],
+    ) -> Result<Vec<Written>> {
         let operations: Vec<_> = steps.iter().map(|(_, write)| self.operation(write)).collect();
-        let request = async { kv.txn(Txn::new().and_then(operations)).await.map_err(translate) };
-        let response = within(REQUEST_TIMEOUT, request).await?;
+        let response =
+            member.answer(REQUEST_TIMEOUT, kv.txn(Txn::new().and_then(operations))).await?;
         let responses = response.op_responses();
         let Some(header) = response.header().filter(|_| responses.len() == steps.len()) else {
             return Err(unavailable("the server's reply does not match the request"));
@@ -101,7 +112,7 @@ impl Writer {
             Write::Enqueue(claim) => claim,
             Write::Delete(path) => return TxnOp::delete(path.as_str(), None),
         };
-        let layout = &self.members.layout;
+        let layout = &self.remote.members.layout;
         let options = PutOptions::new().with_lease(self.lease);
         let put = TxnOp::put(layout.path(claim), claim.note.to_string(), Some(options));
         // Looking at a queue makes the server read all of it, and the watch will tell anyway.
@@ -128,7 +139,7 @@ impl Writer {
                 .pop()
                 .map_or(Written::Nothing, |last| self.outcome(last, revision)),
             TxnOpResponse::Get(queue) => {
-                let records = self.members.layout.records(queue.kvs());
+                let records = self.remote.members.layout.records(queue.kvs());
                 let holds =
                     records.iter().any(|record| record.holding && record.order == Some(revision));
                 if holds { Written::Holding(revision) } else { Written::Behind(revision) }

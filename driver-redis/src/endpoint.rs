@@ -67,7 +67,8 @@ pub(crate) async fn connect(client: &Client, limit: Duration) -> Result<Multiple
     let config =
         AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
     let connection = client.get_multiplexed_async_connection_with_config(&config);
-    within(limit, async { connection.await.map_err(translate) }).await
+    let outcome = within(limit, async { connection.await.map_err(translate) }).await;
+    outcome.map_err(|error| error.at(client.get_connection_info().addr()))
 }
 
 fn parse(url: &str) -> Result<ConnectionInfo> {

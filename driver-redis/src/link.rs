@@ -67,14 +67,14 @@ impl Link {
 
     async fn exchange(&mut self, batch: &[Command]) -> Result<Vec<Result<Reply>>> {
         let mut open = match self.open.take() {
-            Some(open) => open,
-            None => Box::pin(Open::new(&self.servers, &self.node, self.timeout)).await?,
+            Some(open)
+                if open.vetted.elapsed() < VET_EVERY && self.servers.calm_since(open.vetted) =>
+            {
+                open
+            }
+            doubtful => Box::pin(self.reopen(doubtful)).await?,
         };
         let replies = within(self.timeout, async {
-            if open.vetted.elapsed() > VET_EVERY {
-                Box::pin(self.servers.vetting.check(&open.server, &mut open.connection)).await?;
-                open.vetted = Instant::now();
-            }
             if Instant::now() >= open.grants_from {
                 self.run(&mut open.connection, batch, true).await
             } else {
@@ -84,6 +84,18 @@ impl Link {
         let replies = replies.await?;
         self.open = Some(open);
         Ok(replies)
+    }
+
+    /// Keeps a connection that still passes its checks promptly, so that one which has gone silent
+    /// costs a moment and not a request.
+    async fn reopen(&self, doubtful: Option<Open>) -> Result<Open> {
+        if let Some(mut open) = doubtful {
+            let check = self.servers.vetting.check(&open.server, &mut open.connection);
+            if within(self.timeout / 4, check).await.is_ok() {
+                return Ok(Open { vetted: Instant::now(), ..open });
+            }
+        }
+        Open::new(&self.servers, &self.node, self.timeout).await
     }
 
     /// Holders from before the restart may still be at work, so no claim is accepted.

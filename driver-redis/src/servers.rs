@@ -6,10 +6,11 @@ use std::time::Duration;
 use distributelock_core::driver::{REQUEST_TIMEOUT, within};
 use distributelock_core::{ErrorKind, Result};
 use futures_util::future::select_ok;
+use parking_lot::Mutex;
 use redis::Client;
 use redis::cluster_routing::Slot;
 use tokio::sync::Notify;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::RedisSettings;
 use crate::cluster::SlotMap;
@@ -27,8 +28,9 @@ pub(crate) struct Servers {
     pub(crate) vetting: Vetting,
     endpoints: Endpoints,
     topology: Topology,
-    /// A request failed, so the cluster may have changed.
+    /// A request failed, so a server may have been replaced.
     doubt: Notify,
+    last_doubt: Mutex<Instant>,
 }
 
 enum Topology {
@@ -52,7 +54,15 @@ impl Servers {
                  or list Sentinels and set `redis.sentinel-master`",
             ));
         }
-        Ok(Self { lease, layout, vetting, endpoints, topology, doubt: Notify::new() })
+        Ok(Self {
+            lease,
+            layout,
+            vetting,
+            endpoints,
+            topology,
+            doubt: Notify::new(),
+            last_doubt: Instant::now().into(),
+        })
     }
 
     pub(crate) fn slots(&self) -> Option<&SlotMap> {
@@ -86,7 +96,12 @@ impl Servers {
     }
 
     pub(crate) fn doubt(&self) {
+        *self.last_doubt.lock() = Instant::now();
         self.doubt.notify_one();
+    }
+
+    pub(crate) fn calm_since(&self, time: Instant) -> bool {
+        *self.last_doubt.lock() <= time
     }
 
     /// Reads a cluster's map again whenever it is in doubt, asking a few members in turn.

@@ -40,7 +40,7 @@ pub(crate) async fn connect(settings: &ZooKeeperSettings, lease: Duration) -> Re
     };
     let client = match settings.tls.load()? {
         Some(pem) => connect_securely(connector, hosts, pem).await?,
-        None => connector.connect(hosts).await.map_err(translate)?,
+        None => connector.connect(hosts).await.map_err(|error| translate(error).at(hosts))?,
     };
     let tree = Tree::new(client, root, settings.username.is_some());
     tree.prepare_root().await?;
@@ -64,7 +64,7 @@ async fn connect_securely(connector: Connector, hosts: &str, pem: Pem) -> Result
     }
     connector.with_tls(tls).secure_connect(hosts).await.map_err(|error| {
         // The client does not say whether the network or the handshake failed.
-        let error = translate(error);
+        let error = translate(error).at(hosts);
         let cause = format!("{error}, and that their certificates match `zookeeper.tls`");
         distributelock_core::Error::new(error.kind(), cause)
     })

@@ -46,6 +46,10 @@ impl<C: Commit> Batcher<C> {
 
     /// Queues `request` at once, and gives its reply.
     ///
+    /// # Errors
+    ///
+    /// Those of [`Commit::commit`].
+    ///
     /// # Cancel safety
     ///
     /// If the future is dropped before its batch starts, the request is not sent. Otherwise it
