@@ -1,0 +1,117 @@
+//! Holds, queues and cycles very many locks on each server, and fails if one is lost or the
+//! client's memory does not follow the live locks.
+
+use std::alloc::System;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use cap::Cap;
+use distributelock::{Locker, Settings};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use testbed::Topology;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
+
+const HELD: usize = 100_000;
+const WAITERS: usize = 10_000;
+const NAMES: usize = 1_000_000;
+const BYTES_EACH: usize = 2048;
+const CONCURRENCY: usize = 512;
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let only = std::env::args().nth(1);
+    println!("| Backend | Load | Time | Client heap |\n| --- | --- | ---: | ---: |");
+    for topology in [Topology::Redis, Topology::ZooKeeper, Topology::Etcd] {
+        if only.as_deref().is_some_and(|only| only != topology.backend()) {
+            continue;
+        }
+        let deployment = topology.setup().untuned().start();
+        let settings = Settings::from_pairs(deployment.pairs())?;
+        let locker = distributelock::connect(&settings).await?;
+        let rival = distributelock::connect(&settings).await?;
+        hold(&locker, &rival).await?;
+        queue(&locker, &rival, false).await?;
+        queue(&locker, &rival, true).await?;
+        cycle(&locker).await?;
+    }
+    Ok(())
+}
+
+/// The median of the heap in use over a while, since each renewal needs some for a moment.
+async fn heap(over: Duration) -> usize {
+    let mut readings = Vec::new();
+    for _ in 0..50 {
+        sleep(over / 50).await;
+        readings.push(HEAP.allocated());
+    }
+    readings.sort_unstable();
+    readings[readings.len() / 2]
+}
+
+async fn hold(locker: &Locker, rival: &Locker) -> Result<()> {
+    let (before, start) = (HEAP.allocated(), Instant::now());
+    let requests = stream::iter(0..HELD).map(|id| locker.lock(format!("held:{id}")).into_future());
+    let guards: Vec<_> = requests.buffer_unordered(CONCURRENCY).try_collect().await?;
+    let time = start.elapsed();
+    let each = heap(2 * locker.lease()).await.saturating_sub(before) / HELD;
+    let lost = guards.iter().filter(|guard| !guard.is_held()).count();
+    ensure!(lost == 0, "{lost} locks were lost");
+    for id in (0..HELD).step_by(1000) {
+        ensure!(rival.try_lock(format!("held:{id}")).await?.is_none(), "a held lock was free");
+    }
+    let backend = locker.backend();
+    println!(
+        "| {backend} | {HELD} locks held for two leases | {time:.1?} to take | {each} B each |"
+    );
+    ensure!(each < BYTES_EACH, "too much memory");
+    let releases = stream::iter(guards).map(|guard| guard.release());
+    Ok(releases.buffer_unordered(CONCURRENCY).try_collect().await?)
+}
+
+async fn queue(locker: &Locker, rival: &Locker, fair: bool) -> Result<()> {
+    let gate = rival.lock("queue").await?;
+    let before = heap(Duration::from_secs(2)).await;
+    let mut waiters = JoinSet::new();
+    for _ in 0..WAITERS {
+        let request = if fair { locker.lock("queue").fair() } else { locker.lock("queue") };
+        waiters.spawn(async { request.await?.release().await });
+    }
+    sleep(locker.lease()).await;
+    let each = heap(locker.lease() / 2).await.saturating_sub(before) / WAITERS;
+    let queued = rival.status("queue").await?.len() - 1;
+    ensure!(queued == if fair { WAITERS } else { 1 }, "{queued} are queued on the server");
+    let start = Instant::now();
+    gate.release().await?;
+    waiters.join_all().await.into_iter().collect::<Result<(), _>>()?;
+    let (backend, kind, time) =
+        (locker.backend(), if fair { "fair" } else { "plain" }, start.elapsed());
+    println!(
+        "| {backend} | {WAITERS} {kind} waiters on one name | {time:.1?} to drain | {each} B each |"
+    );
+    ensure!(each < BYTES_EACH, "too much memory");
+    Ok(())
+}
+
+async fn cycle(locker: &Locker) -> Result<()> {
+    let through = async |names: std::ops::Range<usize>| {
+        let cycles =
+            stream::iter(names).map(|id| locker.lock(format!("order:{id}")).run(async |_| {}));
+        cycles.buffer_unordered(CONCURRENCY).try_collect::<()>().await
+    };
+    // Buffers reach their working size here.
+    through(NAMES..NAMES + 10_000).await?;
+    let (before, start) = (heap(Duration::from_secs(2)).await, Instant::now());
+    through(0..NAMES).await?;
+    let time = start.elapsed();
+    let growth = heap(Duration::from_secs(2)).await as i64 - before as i64;
+    println!(
+        "| {} | {NAMES} names used once | {time:.1?} | {growth:+} B in all |",
+        locker.backend()
+    );
+    ensure!(growth < NAMES as i64 / 2, "memory follows the names");
+    Ok(())
+}

@@ -1,0 +1,235 @@
+//! Which contenders meet on which workloads.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use distributelock::Settings;
+use testbed::{Deployment, Pairs, Topology};
+
+use crate::contenders::Contender;
+use crate::contenders::command::CommandLine;
+use crate::contenders::curator::Curator;
+use crate::contenders::floors::Floor;
+use crate::contenders::ours::{Call, Ours};
+use crate::contenders::peers::{EtcdLockApi, Rslock, ZooKeeperClient};
+use crate::report::{Outcome, Role, Row};
+use crate::workload::{A, B, C, D, E, Names, Workload};
+
+/// What to run, and for how long.
+#[derive(clap::Args)]
+pub struct Plan {
+    /// Only these backends: redis, zookeeper, etcd, file, cluster
+    #[arg(long, value_delimiter = ',', default_value = "redis,zookeeper,etcd,file,cluster")]
+    backends: Vec<String>,
+    /// Only the workloads whose titles start with one of these, such as `A:` or `fresh`
+    #[arg(long, value_delimiter = ',', default_value = "")]
+    workloads: Vec<String>,
+    /// How many times the contenders take turns; the median run of each is reported
+    #[arg(long, default_value = "3")]
+    rounds: std::num::NonZeroUsize,
+    /// The length of one run
+    #[arg(long, default_value = "1s", value_parser = humantime::parse_duration)]
+    time: Duration,
+}
+
+#[derive(Clone)]
+struct Entrant {
+    name: &'static str,
+    role: Role,
+    contender: Rc<dyn Contender>,
+}
+
+fn entrant(name: &'static str, role: Role, contender: impl Contender + 'static) -> Entrant {
+    Entrant { name, role, contender: Rc::new(contender) }
+}
+
+fn ours(name: &'static str, pairs: &Pairs, call: Call) -> Result<Entrant> {
+    Ok(entrant(name, Role::Ours, Ours { settings: Settings::from_pairs(pairs.clone())?, call }))
+}
+
+/// This library in its default form, and on ZooKeeper also with the `plain` recipe.
+fn defaults(backend: &str, pairs: &Pairs) -> Result<Vec<Entrant>> {
+    let mut entrants = vec![ours("distributelock", pairs, Call::Guard)?];
+    if backend == "zookeeper" {
+        let plain = [pairs.clone(), vec![("zookeeper.recipe".into(), "plain".into())]].concat();
+        entrants.push(ours("distributelock, plain", &plain, Call::Guard)?);
+    }
+    Ok(entrants)
+}
+
+/// The peers and the floor, at one address.
+fn others(backend: &str, server: std::net::SocketAddr) -> Result<(Vec<Entrant>, Entrant)> {
+    let rslock = |name, retry_delay| entrant(name, Role::Peer, Rslock { server, retry_delay });
+    let (peers, floor) = match backend {
+        "redis" => (
+            vec![
+                rslock("rslock", None),
+                rslock("rslock, 1 ms retry", Some(Duration::from_millis(1))),
+            ],
+            Floor::Redis(server),
+        ),
+        "zookeeper" => (
+            vec![
+                entrant("zookeeper-client", Role::Peer, ZooKeeperClient(server)),
+                entrant("Curator", Role::Peer, Curator::start(server)?),
+            ],
+            Floor::ZooKeeper(server),
+        ),
+        _ => (vec![entrant("etcd Lock API", Role::Peer, EtcdLockApi(server))], Floor::Etcd(server)),
+    };
+    Ok((peers, entrant("floor", Role::Floor, floor)))
+}
+
+impl Plan {
+    /// Starts each backend's servers in turn, and calls `report` with each workload's outcome.
+    ///
+    /// # Errors
+    ///
+    /// If a contender fails, or lets in more holders than it may.
+    pub fn run(&self, report: &mut dyn FnMut(Outcome)) -> Result<()> {
+        for backend in &self.backends {
+            let mut arena = Arena { plan: self, backend, report };
+            let start = |topology: Topology| topology.setup().untuned().start();
+            match backend.as_str() {
+                "redis" => arena.against_peers(&start(Topology::Redis))?,
+                "zookeeper" => arena.against_peers(&start(Topology::ZooKeeper))?,
+                "etcd" => arena.against_peers(&start(Topology::Etcd))?,
+                "cluster" => arena.alone(&start(Topology::RedisCluster).pairs())?,
+                "file" => {
+                    let folder = tempfile::tempdir()?;
+                    let dir = folder.path().display().to_string();
+                    arena.alone(&vec![("type".into(), "file".into()), ("file.dir".into(), dir)])?;
+                }
+                _ => anyhow::bail!("there is no backend {backend:?}"),
+            }
+        }
+        Ok(())
+    }
+}
+
+const TITLE_A: &str = "A: one task, acquire and release";
+const TITLE_B: &str = "B: 64 tasks on 64 names";
+const TITLE_C: &str = "C: 8 clients on one name, 1 ms hold";
+const TITLE_D: &str = "D: 64 tasks of one client on one name";
+const TITLE_E: &str = "E: 1,000 waiters on 4 clients drain";
+
+struct Arena<'a> {
+    plan: &'a Plan,
+    backend: &'a str,
+    report: &'a mut dyn FnMut(Outcome),
+}
+
+impl Arena<'_> {
+    fn against_peers(&mut self, deployment: &Deployment) -> Result<()> {
+        let (pairs, server) = (deployment.pairs(), deployment.leader().address());
+        let (peers, floor) = others(self.backend, server)?;
+        let all = [defaults(self.backend, &pairs)?, peers].concat();
+        // Both JVMs compile their hot paths here.
+        for entrant in &all {
+            entrant.contender.run(B, 3 * self.plan.time)?;
+            entrant.contender.run(A, self.plan.time)?;
+        }
+        let with_floor = [all.clone(), vec![floor]].concat();
+        let with_fair =
+            [all.clone(), vec![ours("distributelock, fair()", &pairs, Call::Fair)?]].concat();
+        self.race(TITLE_A, A, &with_floor)?;
+        self.race(TITLE_B, B, &with_floor)?;
+        self.race(TITLE_C, C, &all)?;
+        self.race(TITLE_D, D, &with_fair)?;
+        self.race(TITLE_E, E, &with_fair)?;
+        self.race(
+            "threaded: B on a multi-threaded runtime",
+            Workload { threaded: true, ..B },
+            &all,
+        )?;
+        self.race("tenfold: 640 tasks on 640 names", Workload { tasks_each: 640, ..B }, &all)?;
+        self.race("tenfold: 640 tasks on one name", Workload { tasks_each: 640, ..D }, &all)?;
+        self.kinds(&pairs)?;
+
+        let relay = deployment.relay();
+        relay.delay(Duration::from_micros(500));
+        let (peers, _) = others(self.backend, relay.reroute(&server.to_string()).parse()?)?;
+        let distant = [defaults(self.backend, &deployment.pairs_via(&relay))?, peers].concat();
+        self.race("delayed: A with 1 ms more round trip", A, &distant)?;
+        self.race("delayed: B with 1 ms more round trip", B, &distant)?;
+        // Last, since the peers leave a container behind for each name.
+        self.race(
+            "fresh: one task, a new name each time",
+            Workload { names: Names::Fresh, ..A },
+            &all,
+        )?;
+        self.race(
+            "fresh: 64 tasks, a new name each time",
+            Workload { names: Names::Fresh, ..B },
+            &all,
+        )
+    }
+
+    fn alone(&mut self, pairs: &Pairs) -> Result<()> {
+        let entrants = defaults(self.backend, pairs)?;
+        for (title, workload) in [(TITLE_A, A), (TITLE_B, B), (TITLE_C, C), (TITLE_D, D)] {
+            self.race(title, workload, &entrants)?;
+        }
+        self.kinds(pairs)
+    }
+
+    /// Each interface and kind of lock beside the plain guard.
+    fn kinds(&mut self, pairs: &Pairs) -> Result<()> {
+        let calls = |calls: &[(&'static str, Call)]| -> Result<Vec<_>> {
+            calls.iter().map(|(name, call)| ours(name, pairs, *call)).collect()
+        };
+        let kinds = [
+            ("guard", Call::Guard),
+            ("dropped guard", Call::DroppedGuard),
+            ("run", Call::Run),
+            ("#[lockable]", Call::Attribute),
+            ("refused try_lock", Call::Refused),
+            ("shared", Call::Shared),
+            ("permits(4)", Call::Permits),
+            ("lock_all of 10", Call::All(10)),
+        ];
+        if self.wants("kinds: one task") {
+            let mut single = calls(&[&kinds[..], &[("blocking", Call::Blocking)]].concat())?;
+            single.push(entrant("command line", Role::Ours, CommandLine::build(pairs.clone())?));
+            self.race("kinds: one task", A, &single)?;
+        }
+        self.race("kinds: 64 tasks on 64 names", B, &calls(&kinds)?)?;
+        self.race("kinds: 64 tasks on one name", D, &calls(&kinds[5..7])?)
+    }
+
+    fn wants(&self, title: &str) -> bool {
+        self.plan.workloads.iter().any(|wanted| title.starts_with(wanted))
+    }
+
+    /// Lets the entrants take turns, so that all meet the same moods of the machine.
+    fn race(
+        &mut self,
+        title: &'static str,
+        workload: Workload,
+        entrants: &[Entrant],
+    ) -> Result<()> {
+        if !self.wants(title) {
+            return Ok(());
+        }
+        let mut samples: Vec<_> = entrants.iter().map(|_| Vec::new()).collect();
+        for _ in 0..self.plan.rounds.get() {
+            for (entrant, samples) in entrants.iter().zip(&mut samples) {
+                let sample = entrant.contender.run(workload, self.plan.time);
+                samples.push(
+                    sample.map_err(|error| error.context(format!("{}, {title}", entrant.name)))?,
+                );
+            }
+        }
+        let rows = entrants.iter().zip(samples).map(|(entrant, mut samples)| {
+            samples.sort_by(|a, b| a.rate.total_cmp(&b.rate));
+            Row {
+                name: entrant.name,
+                role: entrant.role,
+                sample: samples.swap_remove(samples.len() / 2),
+            }
+        });
+        (self.report)(Outcome { backend: self.backend.to_owned(), title, rows: rows.collect() });
+        Ok(())
+    }
+}
