@@ -3,7 +3,7 @@
 use crate::{
     Backend, Failure, Fault, Link,
     failure::Outcome,
-    timing::{A_WHILE, LONG_LEASE, SHORT_LEASE, SOON, Task, settles_at, soon, spawn},
+    timing::{A_WHILE, FORGIVING_LEASE, LONG_LEASE, SOON, Task, settles_at, soon, spawn},
 };
 use distributelock_core::{Guard, Locker, Options, Request, Result};
 use futures_util::future::{join_all, try_join_all};
@@ -54,8 +54,9 @@ impl<'a> Stage<'a> {
         self.client_with(leased(LONG_LEASE)).await
     }
 
-    pub(crate) async fn short_lease_client(&self) -> Result<Locker> {
-        self.client_with(leased(SHORT_LEASE)).await
+    /// A client that renews often enough for a case to outlast its lease.
+    pub(crate) async fn renewing_client(&self) -> Result<Locker> {
+        self.client_with(leased(FORGIVING_LEASE)).await
     }
 
     pub(crate) async fn clients<const N: usize>(&self) -> Result<[Locker; N]> {

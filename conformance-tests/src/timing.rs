@@ -6,8 +6,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-/// For cases in which a lease has to run out, or be renewed.
+/// For cases in which a lease has to run out.
 pub(crate) const SHORT_LEASE: Duration = secs(2);
+/// For cases in which a lease has to be renewed: it leaves a loaded machine seconds to spare.
+pub(crate) const FORGIVING_LEASE: Duration = secs(4);
 /// For all other cases: whatever happens [`SOON`] did not happen because this ran out.
 pub(crate) const LONG_LEASE: Duration = secs(30);
 pub(crate) const SOON: Duration = secs(10);

@@ -38,7 +38,7 @@ async fn threads_take_turns(stage: &Stage<'_>) -> Outcome {
 }
 
 async fn blocking_holder_excludes_and_is_renewed(stage: &Stage<'_>) -> Outcome {
-    let (holder, rival) = (stage.short_lease_client().await?, stage.client().await?);
+    let (holder, rival) = (stage.renewing_client().await?, stage.client().await?);
     let (request, lease) = (holder.lock(&stage.name).blocking(), holder.lease());
     let guard = on_thread(|| Ok(request.acquire()?)).await?;
     sleep(lease * 3 / 2).await;
@@ -49,7 +49,7 @@ async fn blocking_holder_excludes_and_is_renewed(stage: &Stage<'_>) -> Outcome {
 }
 
 async fn blocking_body_sees_its_loss(stage: &Stage<'_>) -> Outcome {
-    let holder = stage.short_lease_client().await?.blocking();
+    let holder = stage.renewing_client().await?.blocking();
     let (operator, name) = (stage.client().await?.blocking(), stage.name.clone());
     on_thread(move || {
         let guard = holder.lock(&name).acquire()?;

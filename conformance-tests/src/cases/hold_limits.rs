@@ -20,7 +20,7 @@ async fn max_hold_stops_a_hung_body(stage: &Stage<'_>) -> Outcome {
 }
 
 async fn max_hold_frees_a_guard_that_is_never_dropped(stage: &Stage<'_>) -> Outcome {
-    let (holder, rival) = (stage.short_lease_client().await?, stage.client().await?);
+    let (holder, rival) = (stage.renewing_client().await?, stage.client().await?);
     let bystander = holder.lock(stage.named("other")).await?;
     let hung = holder.lock(&stage.name).max_hold(secs(1)).await?;
     let _successor = stage.take(&rival).await?;
@@ -30,7 +30,7 @@ async fn max_hold_frees_a_guard_that_is_never_dropped(stage: &Stage<'_>) -> Outc
 }
 
 async fn min_hold_outlasts_the_release(stage: &Stage<'_>) -> Outcome {
-    let (holder, rival) = (stage.short_lease_client().await?, stage.client().await?);
+    let (holder, rival) = (stage.client_with(leased(SHORT_LEASE)).await?, stage.client().await?);
     let start = Instant::now();
     holder.lock(&stage.name).min_hold(MIN_HOLD).await?.release().await?;
     ensure!(start.elapsed() < MIN_HOLD, "the release waited for `min_hold`");

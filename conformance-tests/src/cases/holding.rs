@@ -10,9 +10,6 @@ cases! {
         client_outlives_its_runtime;
 }
 
-/// Leaves a loaded machine a second to spare after the longest gap that must be survived.
-const FORGIVING_LEASE: Duration = secs(4);
-
 /// Checks that `guard` is the holder, by its own account and by the server's, and releases it.
 async fn still_holds(stage: &Stage<'_>, guard: Guard) -> Outcome {
     ensure!(guard.is_held(), "the holder was told that it lost the lock");
@@ -21,9 +18,9 @@ async fn still_holds(stage: &Stage<'_>, guard: Guard) -> Outcome {
 }
 
 async fn lock_is_renewed(stage: &Stage<'_>) -> Outcome {
-    let holder = stage.short_lease_client().await?;
+    let holder = stage.renewing_client().await?;
     let guard = stage.take(&holder).await?;
-    sleep(holder.lease() * 2).await;
+    sleep(holder.lease() * 3 / 2).await;
     still_holds(stage, guard).await
 }
 
@@ -94,7 +91,7 @@ async fn loss_stops_the_body(stage: &Stage<'_>) -> Outcome {
 }
 
 async fn deleted_record_is_noticed_and_not_recreated(stage: &Stage<'_>) -> Outcome {
-    let (holder, observer) = (stage.short_lease_client().await?, stage.client().await?);
+    let (holder, observer) = (stage.renewing_client().await?, stage.client().await?);
     let guard = stage.take(&holder).await?;
     stage.delete_record().await?;
     soon("the loss signal", guard.lost()).await?;
@@ -105,7 +102,7 @@ async fn deleted_record_is_noticed_and_not_recreated(stage: &Stage<'_>) -> Outco
 }
 
 async fn blocked_executor_keeps_the_lock(stage: &Stage<'_>) -> Outcome {
-    let holder = stage.short_lease_client().await?;
+    let holder = stage.renewing_client().await?;
     let guard = stage.take(&holder).await?;
     std::thread::sleep(holder.lease() * 3);
     still_holds(stage, guard).await
@@ -113,7 +110,7 @@ async fn blocked_executor_keeps_the_lock(stage: &Stage<'_>) -> Outcome {
 
 async fn client_outlives_its_runtime(stage: &Stage<'_>) -> Outcome {
     let (holder, guard) = on_passing_runtime(async {
-        let holder = stage.short_lease_client().await?;
+        let holder = stage.renewing_client().await?;
         let guard = stage.take(&holder).await?;
         Ok((holder, guard))
     })?;

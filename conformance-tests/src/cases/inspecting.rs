@@ -49,7 +49,7 @@ async fn list_shows_every_held_name(stage: &Stage<'_>) -> Outcome {
 }
 
 async fn forced_release_tells_the_holder_and_wakes_a_waiter(stage: &Stage<'_>) -> Outcome {
-    let (holder, [rival, operator]) = (stage.short_lease_client().await?, stage.clients().await?);
+    let (holder, [rival, operator]) = (stage.renewing_client().await?, stage.clients().await?);
     let guard = stage.take(&holder).await?;
     let waiter = stage.enqueue(&operator, rival.lock(&stage.name)).await?;
 

@@ -26,8 +26,8 @@ mod prelude {
         section::Section,
         stage::{Stage, Waiter, leased},
         timing::{
-            A_WHILE, LONG_LEASE, SHORT_LEASE, SOON, millis, on_passing_runtime, secs, settles_at,
-            soon, spawn,
+            A_WHILE, FORGIVING_LEASE, LONG_LEASE, SHORT_LEASE, SOON, millis, on_passing_runtime,
+            secs, settles_at, soon, spawn,
         },
     };
     pub(super) use distributelock_core::{Guard, Locker, Mode, Options, Request};

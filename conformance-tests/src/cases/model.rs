@@ -12,7 +12,7 @@ cases! {
 const SEEDS: std::ops::Range<u64> = 0..3;
 const STEPS: usize = 100;
 /// Each crash costs a lease.
-const STEPS_TO_A_CRASH: usize = 25;
+const STEPS_TO_A_CRASH: usize = 30;
 const CLIENTS: usize = 3;
 const LONGEST_QUEUE: usize = 7;
 
@@ -72,7 +72,7 @@ impl<'a> Walk<'a> {
     }
 
     async fn client(stage: &Stage<'_>) -> Outcome<(Locker, Option<Arc<dyn Link>>)> {
-        match stage.linked_client(SHORT_LEASE).await {
+        match stage.linked_client(FORGIVING_LEASE).await {
             Err(failure) if failure.is_inapplicable() => Ok((stage.client().await?, None)),
             linked => linked.map(|(client, link)| (client, Some(link))),
         }

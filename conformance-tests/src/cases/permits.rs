@@ -13,7 +13,7 @@ fn one_of_three(request: Request) -> Request {
 
 async fn permits_admit_exactly_their_number(stage: &Stage<'_>) -> Outcome {
     stage.require(one_of_three).await?;
-    let (one, other) = (stage.short_lease_client().await?, stage.client().await?);
+    let (one, other) = (stage.renewing_client().await?, stage.client().await?);
     let tries = [&one, &other].repeat(3).into_iter();
     let tries = tries.map(|client| one_of_three(client.lock(&stage.name)).try_lock());
     let guards: Vec<_> = try_join_all(tries).await?.into_iter().flatten().collect();

@@ -10,7 +10,7 @@ cases! {
 
 async fn readers_share_and_keep_writers_out(stage: &Stage<'_>) -> Outcome {
     stage.require(Request::shared).await?;
-    let (one, [other, writer]) = (stage.short_lease_client().await?, stage.clients().await?);
+    let (one, [other, writer]) = (stage.renewing_client().await?, stage.clients().await?);
     let read = |client: &Locker| client.lock(&stage.name).shared().wait(Duration::ZERO);
     let readers = [read(&other).await?, read(&one).await?, read(&one).await?];
     sleep(one.lease() * 3 / 2).await;

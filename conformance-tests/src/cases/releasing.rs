@@ -62,7 +62,7 @@ async fn close_waits_for_releases(stage: &Stage<'_>) -> Outcome {
 }
 
 async fn close_spares_a_live_guard(stage: &Stage<'_>) -> Outcome {
-    let (holder, rival) = (stage.connect(leased(SHORT_LEASE)).await?, stage.client().await?);
+    let (holder, rival) = (stage.connect(leased(FORGIVING_LEASE)).await?, stage.client().await?);
     let (guard, lease) = (stage.take(&holder).await?, holder.lease());
     holder.close().await;
     drop(holder);

@@ -59,7 +59,7 @@ async fn only_one_entry_is_left(observer: &Locker) -> Outcome {
 }
 
 async fn losing_one_name_loses_all(stage: &Stage<'_>) -> Outcome {
-    let (holder, operator) = (stage.short_lease_client().await?, stage.client().await?);
+    let (holder, operator) = (stage.renewing_client().await?, stage.client().await?);
     let guard = holder.lock_all(three_names(stage)).await?;
     operator.force_release(&stage.name).await?;
     soon("the loss signal", guard.lost()).await?;

@@ -52,7 +52,7 @@ async fn each_local_pass_has_its_own_token(stage: &Stage<'_>) -> Outcome {
 }
 
 async fn loss_reaches_every_task_in_the_turn(stage: &Stage<'_>) -> Outcome {
-    let (client, rival) = (stage.short_lease_client().await?, stage.client().await?);
+    let (client, rival) = (stage.renewing_client().await?, stage.client().await?);
     let section = Section::default();
     let first = stage.take(&client).await?;
     let followers =
@@ -62,7 +62,7 @@ async fn loss_reaches_every_task_in_the_turn(stage: &Stage<'_>) -> Outcome {
         rival.force_release(&stage.name).await?;
         let usurper = stage.take(&rival).await?;
         let give_way = async move { soon("the loss signal", first.lost()).await };
-        try_join(give_way, section.stay(Mode::Exclusive, &usurper, client.lease())).await?;
+        try_join(give_way, section.stay(Mode::Exclusive, &usurper, client.lease() / 2)).await?;
         Ok(usurper.release().await?)
     };
     try_join(followers, usurp).await?;

@@ -21,7 +21,8 @@ async fn release_wakes_a_waiter(stage: &Stage<'_>) -> Outcome {
 
 async fn waiter_keeps_its_place_for_ten_leases(stage: &Stage<'_>) -> Outcome {
     stage.require(Request::fair).await?;
-    let ([holder, second], first) = (stage.clients().await?, stage.short_lease_client().await?);
+    let ([holder, second], first) =
+        (stage.clients().await?, stage.client_with(leased(SHORT_LEASE)).await?);
     let guard = stage.take(&holder).await?;
     // Only the first has a short lease, so if it ever queued again it would be last.
     let ahead = stage.enqueue(&holder, first.lock(&stage.name).fair()).await?;

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use std::{
     io::{BufRead, BufReader, Write},
+    os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
     sync::Arc,
     thread::{self, JoinHandle},
@@ -28,6 +29,8 @@ impl Process {
             .env(JOB_VARIABLE, serde_json::to_string(job).expect("a job is JSON"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
+            // If the test dies, the system then ends a frozen worker, which cannot end itself.
+            .process_group(0)
             .spawn()
             .expect("the test can start itself");
         let (output, log) = (BufReader::new(child.stdout.take().expect("piped")), Arc::clone(log));

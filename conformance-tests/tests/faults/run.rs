@@ -18,7 +18,7 @@ use distributelock_conformance::{Backend, Failure, Fault, Link};
 use fastrand::Rng;
 use std::{collections::BTreeMap, env, thread::sleep, time::Duration};
 use tempfile::TempDir;
-use testbed::Topology;
+use testbed::{Topology, wait_until};
 
 pub(crate) const LEASE: Duration = Duration::from_secs(1);
 const WORKERS: usize = 4;
@@ -190,8 +190,14 @@ impl<'a> Run<'a> {
             _ => servers.leader().restart(),
         }
         servers.wait_until_serving();
-        if servers.topology() == Topology::RedisSentinel {
-            servers.wait_for_replicas();
+        match servers.topology() {
+            Topology::RedisSentinel => servers.wait_for_replicas(),
+            Topology::RedisCluster => wait_until("the cluster to be whole", || {
+                let mut reports =
+                    servers.nodes().iter().map(|node| servers.tool_on(node, &["cluster", "info"]));
+                reports.all(|report| report.contains("cluster_state:ok"))
+            }),
+            _ => {}
         }
         Ok(())
     }
@@ -211,7 +217,7 @@ impl<'a> Run<'a> {
     fn is_granted(&self, since: Moment, wanted: impl Fn(&Grant) -> bool) -> bool {
         while now() < since + RECOVERY_LIMIT {
             let log = self.log.lock();
-            let mut recent = log.iter().rev().take_while(|event| event.at + RECOVERY_LIMIT > since);
+            let mut recent = log.iter().rev().take_while(|event| event.at + LEASE * 3 > since);
             if recent.any(|e| e.what == What::Held && e.grant.since > since && wanted(&e.grant)) {
                 return true;
             }
