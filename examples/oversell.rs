@@ -5,6 +5,8 @@
 //! ```sh
 //! DISTRIBUTELOCK_TYPE=redis DISTRIBUTELOCK_REDIS_URL=redis://127.0.0.1 cargo run --example oversell
 //! ```
+//!
+//! A Redis server that has only just started grants nothing for one lease, 10 s by default.
 
 use std::{
     env, fs,

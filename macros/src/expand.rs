@@ -34,7 +34,8 @@ pub(crate) fn function(arguments: &Arguments, mut function: ItemFn) -> Result<To
     let (locker, options) = (&arguments.locker, &arguments.options);
     let lock = Ident::new("lock", locker.span());
     let name = lock_name(arguments, signature);
-    let failure = quote_spanned!(returned.span()=>
+    // A type error points at the return type, while lints still see the macro's own code.
+    let failure = quote_spanned!(Span::mixed_site().located_at(returned.span())=>
         ::core::result::Result::Err(::core::convert::From::from(#error))
     );
     let wrapped: Block = parse_quote!({

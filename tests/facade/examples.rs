@@ -1,4 +1,4 @@
-//! Runs the examples. `cargo test` builds them, unless it is narrowed with `--test`.
+//! Runs the examples, except `own_driver`, which is a test target itself.
 
 use std::{
     env,
@@ -13,7 +13,13 @@ fn example(name: &str) -> Command {
     let test_binary = env::current_exe().unwrap();
     let program = test_binary.ancestors().nth(2).unwrap().join("examples").join(name);
     let program = program.with_extension(env::consts::EXE_EXTENSION);
-    assert!(program.exists(), "run `cargo build --examples` first");
+    // Plain `cargo test` has built it. With `--tests` or `--all-targets` it has not.
+    if !program.exists() {
+        let mut build = Command::new(env!("CARGO"));
+        build.args(["build", "--example", name]);
+        build.args(cfg!(feature = "etcd").then_some("--features=etcd"));
+        lines(build.args((!cfg!(debug_assertions)).then_some("--release")));
+    }
     Command::new(program)
 }
 

@@ -40,8 +40,8 @@ fn keys_bind_loosely_and_lists_may_be_indexed() {
     let text = "
 distributelock.zookeeper.connectString=a:1
 distributelock.token_base=5
-distributelock.redis.url[0]=redis://:a,b@one
-distributelock.redis.url[1]=redis://two";
+distributelock.redis.url[1]=redis://two
+distributelock.redis.url[0]=redis://:a,b@one";
     let settings = read("properties", text).unwrap();
     assert_eq!((&*settings.zookeeper.connect_string, settings.token_base), ("a:1", 5));
     assert_eq!(settings.redis.url, ["redis://:a,b@one", "redis://two"].map(Secret::from));

@@ -46,6 +46,12 @@ impl Till {
 #[async_trait]
 trait Audit {
     async fn audit(&mut self, year: u32) -> Result<usize, AppError>;
+
+    #[lockable(locker = locker, key = "audit", fields(2030))]
+    #[tracing::instrument(skip_all)]
+    async fn provided(&self, locker: &Locker) -> Result<usize, AppError> {
+        Ok(locker.status("audit:2030").await?.len())
+    }
 }
 
 #[async_trait]
@@ -76,6 +82,7 @@ async fn an_async_trait_method_holds_the_lock_while_its_future_runs() {
     guard.release().await.unwrap();
     assert_eq!(till.audit(2030).await, Ok(1));
     assert_eq!(till.sales, [2030]);
+    assert_eq!(till.provided(&till.locker).await, Ok(1));
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, String> {
             Ok(LineContent::KVPair(key, value)) => entries.push((key, Node::Text(value.into()))),
             // Spring's `#---` starts another document.
             Ok(LineContent::Comment(comment)) if comment == "---" => {
-                documents.push(Node::Table(entries.drain(..).collect()));
+                documents.push(document(std::mem::take(&mut entries)));
             }
             Ok(LineContent::Comment(_)) => {}
             Err(error) => {
@@ -25,6 +25,12 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, String> {
             }
         }
     }
-    documents.push(Node::Table(entries.into()));
+    documents.push(document(entries));
     Ok(documents)
+}
+
+fn document(mut entries: Vec<(String, Node)>) -> Node {
+    // `key[0]` starts a list afresh, so the other items go after it wherever they were written.
+    entries.sort_by_key(|(key, _)| key.ends_with(']') && !key.ends_with("[0]"));
+    Node::Table(entries.into())
 }
