@@ -44,19 +44,19 @@ impl Layout {
     }
 
     /// The lock's own key is the hash tag, which puts both in one slot.
-    pub(crate) fn helper<'a>(&'a self, lock: &'a str, role: &'a str) -> [&'a str; 5] {
-        [&self.prefix, "{", lock, "}:", role]
+    pub(crate) fn queue<'a>(&'a self, lock: &'a str) -> [&'a str; 4] {
+        [&self.prefix, "{", lock, "}:queue"]
     }
 
     /// One counter for a single server, and one for each slot of a cluster.
     pub(crate) fn counter(&self, slot: Option<Slot>) -> String {
         let tag = slot.and_then(|slot| TAGS.get(&slot)).map(u32::to_string).unwrap_or_default();
-        format!("{}{{{tag}}}:token", self.prefix)
+        [&self.prefix, "{", &tag, "}:token"].concat()
     }
 
     /// What a client's id is appended to for its channel.
     pub(crate) fn channels(&self) -> String {
-        format!("{}wake:", self.prefix)
+        [&self.prefix, "wake:"].concat()
     }
 
     /// A `SCAN` pattern for every key of this layout.
@@ -85,7 +85,7 @@ mod tests {
             for name in ["a", "{x}y", "}{", "a/b"] {
                 let key = Key::new(name).unwrap();
                 let lock = layout.lock(&key);
-                let (slot, queue) = (Slot::for_key(&lock), layout.helper(&lock, "queue").concat());
+                let (slot, queue) = (Slot::for_key(&lock), layout.queue(&lock).concat());
                 assert_eq!(Slot::for_key(&queue), slot);
                 assert_eq!(Slot::for_key(layout.counter(Some(slot))), slot);
                 assert_eq!(layout.name_of(&queue), Some(key));

@@ -50,7 +50,12 @@ impl Open {
         let mut loader = connection.clone();
         let load = async {
             let mut command = redis::cmd("SCRIPT");
-            command.arg("LOAD").arg(script::SOURCE).exec_async(&mut loader).await.map_err(translate)
+            command
+                .arg("LOAD")
+                .arg(&*script::SOURCE)
+                .exec_async(&mut loader)
+                .await
+                .map_err(translate)
         };
         let prepare = async { tokio::join!(servers.vetting.check(&server, &mut connection), load) };
         let (grants_from, loaded) = within(timeout, async { Ok(prepare.await) }).await?;

@@ -1,4 +1,4 @@
-//! The Rust side of `lua/commands.lua`.
+//! The Rust side of `lua/batch.lua`.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -9,14 +9,15 @@ use redis::{Cmd, Script};
 
 use crate::servers::Servers;
 
-pub(crate) const SOURCE: &str =
-    concat!(include_str!("lua/queue.lua"), include_str!("lua/commands.lua"));
-static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
+pub(crate) static SOURCE: LazyLock<String> = LazyLock::new(|| {
+    let queue_verbs = concat!(include_str!("lua/queue.lua"), include_str!("lua/verbs.lua"));
+    include_str!("lua/batch.lua").replace("--[[ queue.lua and verbs.lua ]]", queue_verbs)
+});
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(&SOURCE));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verb {
-    Join,
-    Try,
+    Enqueue { waits: bool, alone: bool },
     Renew,
     Extend,
     Release,
@@ -27,7 +28,7 @@ pub(crate) enum Verb {
 
 impl Verb {
     pub(crate) fn enqueues(self) -> bool {
-        matches!(self, Self::Join | Self::Try)
+        matches!(self, Self::Enqueue { .. })
     }
 
     /// Whether its reply says that someone holds the lock, which must survive a failover.
@@ -65,31 +66,36 @@ impl From<i64> for Standing {
 /// One run of the script. On a cluster it must be for one command, since its keys share a slot.
 pub(crate) fn invocation(servers: &Servers, commands: &[Command], may_grant: bool) -> Cmd {
     let layout = &servers.layout;
-    let mut call = Cmd::with_capacity(7 + 5 * commands.len(), 128 + 192 * commands.len());
+    let mut call = Cmd::with_capacity(8 + 4 * commands.len(), 128 + 192 * commands.len());
     call.arg("EVALSHA").arg(SCRIPT.get_hash());
     match commands {
         [Command { verb: Verb::Extend, lock, .. }] => drop(call.arg(1).arg(lock)),
+        // A cluster must be told of every key, to see whether all of them have moved.
+        [Command { lock, .. }] if servers.slots().is_some() => {
+            let queue = layout.queue(lock).concat();
+            call.arg(4).arg(layout.counter(Some(Slot::for_key(lock)))).arg(lock);
+            call.arg(&queue).arg(queue + ":leases");
+        }
         _ => {
-            call.arg(3 * commands.len() + 1);
-            let mut helper = String::new();
-            for Command { lock, .. } in commands {
-                call.arg(lock);
-                for role in ["queue", "leases"] {
-                    helper.clear();
-                    helper.extend(layout.helper(lock, role));
-                    call.arg(&helper);
-                }
+            call.arg(2 * commands.len() + 1).arg(layout.counter(None));
+            for command in commands {
+                call.arg(&command.lock);
             }
-            let slot =
-                servers.slots().and(commands.first()).map(|first| Slot::for_key(&first.lock));
-            call.arg(layout.counter(slot));
+            let mut queue = String::new();
+            for command in commands {
+                queue.clear();
+                queue.extend(layout.queue(&command.lock));
+                call.arg(&queue);
+            }
         }
     }
     call.arg(millis(servers.lease)).arg(u8::from(may_grant)).arg(layout.channels());
     for command in commands {
         match command.verb {
-            Verb::Join => call.arg("join"),
-            Verb::Try => call.arg("try"),
+            Verb::Enqueue { waits: true, alone: true } => call.arg("join"),
+            Verb::Enqueue { waits: false, alone: true } => call.arg("try"),
+            Verb::Enqueue { waits: true, alone: false } => call.arg("join_others"),
+            Verb::Enqueue { waits: false, alone: false } => call.arg("try_others"),
             Verb::Renew => call.arg("renew"),
             Verb::Extend => call.arg("extend"),
             Verb::Release => call.arg("release"),
@@ -97,6 +103,8 @@ pub(crate) fn invocation(servers: &Servers, commands: &[Command], may_grant: boo
             Verb::Evict => call.arg("evict"),
             Verb::Inspect => call.arg("inspect"),
         };
+    }
+    for command in commands {
         call.arg(&command.record);
     }
     call

@@ -8,7 +8,7 @@ use distributelock_core::driver::{
     Claim, Commit, DistributedLock, Expiry, Health, LocalBatchers, Order, Placed, REQUEST_TIMEOUT,
     Record, Terms, async_trait,
 };
-use distributelock_core::{ErrorKind, Key, Result};
+use distributelock_core::{ErrorKind, Key, Mode, Result};
 use futures_util::future::{join_all, try_join_all};
 use parking_lot::Mutex;
 use redis::Value;
@@ -169,7 +169,7 @@ impl DistributedLock for Session {
 
     async fn enqueue(&self, claim: &Claim) -> Result<Placed> {
         let mailbox = claim.waits.then(|| self.wakes.mailbox(claim.owner.serial));
-        let verb = if claim.waits { Verb::Join } else { Verb::Try };
+        let verb = Verb::Enqueue { waits: claim.waits, alone: claim.note.mode == Mode::Exclusive };
         Ok(match (self.ask(verb, claim, Traffic::General).await?, mailbox) {
             (Standing::Holding(order), _) => Placed::Granted(order),
             (standing, Some(mailbox)) => {

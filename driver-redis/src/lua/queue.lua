@@ -1,47 +1,16 @@
 -- One name's queue, and the grant rule of core's `Queue`.
 --
--- lock    "<order> <record>" for an exclusive holder, a marker while it is shared, or whatever
---         another library stored
 -- queue   sorted set of records: a waiter's score is its order, a sharer's is minus its order
 -- leases  sorted set of the same records, by expiry in milliseconds
---
--- A record is "<owner> dl1 <mode> <since> <label>".
 
-local call = redis.call
 local lease, may_grant, channels = tonumber(ARGV[1]), ARGV[2] == '1', ARGV[3]
 
 local MARKERS = { shared = 'dl1 shared', permits = 'dl1 permits' }
 -- In `leases`, with a negative score: the most permits that any request has asked for.
 local WIDEST = 'widest'
 
--- Lua's own conversion keeps only 14 digits.
-local function digits(number)
-  return string.format('%d', number)
-end
-
-local time
-local function now_us()
-  if not time then
-    local clock = call('TIME')
-    time = clock[1] * 1000000 + clock[2]
-  end
-  return time
-end
-
 local function now_ms()
   return math.floor(now_us() / 1000)
-end
-
--- The clock keeps orders rising when the counter is lost, and the counter when the clock steps back.
-local last_order
-local function next_order()
-  if not last_order then
-    local counter = KEYS[#KEYS]
-    last_order = math.max(tonumber(call('GET', counter)) or 0, now_us())
-    call('SET', counter, digits(last_order + (#KEYS - 1) / 3))
-  end
-  last_order = last_order + 1
-  return last_order
 end
 
 local function mode_of(record)
@@ -53,13 +22,6 @@ end
 local function value_of(lock)
   local value = redis.pcall('GET', lock)
   return type(value) == 'table' and '?' or value
-end
-
--- The order with which `record` holds the lock alone, if it does.
-local function exclusive_order(lock, record)
-  local value = value_of(lock)
-  local space = value and value:find(' ', 1, true)
-  return space and value:sub(space + 1) == record and tonumber(value:sub(1, space - 1))
 end
 
 local function keep_for(key, millis)
@@ -140,4 +102,3 @@ local function advance(lock, queue, leases, caller)
     call('DEL', leases)
   end
 end
-

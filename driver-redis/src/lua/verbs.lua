@@ -1,17 +1,10 @@
--- Runs a batch of commands on the queues of `queue.lua`, and gives one reply for each.
---
--- KEYS  lock, queue and leases of each command; then the counter
--- ARGV  lease in milliseconds, whether grants are allowed, channel prefix; then the verb and the
---       record of each command
---
--- A standing is the order of a holder, 0 for no record, or -(1 + waiters ahead) for a waiter.
+-- What each command of `batch.lua` does to the queue of `queue.lua`.
 
-local GONE = 0
 local verbs = {}
 
 -- Renews an exclusive holder. It needs no key but the lock, so it works while a slot is moving.
 function verbs.extend(lock, _, _, record)
-  local order = exclusive_order(lock, record)
+  local order = order_in(value_of(lock), record)
   if order then
     call('PEXPIRE', lock, ARGV[1])
   end
@@ -45,15 +38,8 @@ function verbs.renew(lock, queue, leases, record)
   return standing(lock, queue, leases, record)
 end
 
-local function enqueue(lock, queue, leases, record, waits)
-  local order, mode, permits = next_order(), mode_of(record)
-  if mode == 'exclusive' and call('EXISTS', queue) == 0 then
-    if call('SET', lock, digits(order) .. ' ' .. record, 'NX', 'PX', ARGV[1]) then
-      return order
-    elseif not waits then
-      return GONE
-    end
-  end
+local function enqueue(lock, queue, leases, record, order, waits)
+  local _, permits = mode_of(record)
   if permits then
     call('ZADD', leases, 'LT', -permits, WIDEST)
   end
@@ -68,21 +54,20 @@ local function enqueue(lock, queue, leases, record, waits)
   return GONE
 end
 
-function verbs.join(lock, queue, leases, record)
-  return enqueue(lock, queue, leases, record, true)
+function verbs.join(lock, queue, leases, record, i)
+  return enqueue(lock, queue, leases, record, order_of(i), true)
 end
 
-function verbs.try(lock, queue, leases, record)
-  return enqueue(lock, queue, leases, record, false)
+function verbs.try(lock, queue, leases, record, i)
+  return enqueue(lock, queue, leases, record, order_of(i), false)
 end
+
+verbs.join_others, verbs.try_others = verbs.join, verbs.try
 
 function verbs.release(lock, queue, leases, record)
-  if exclusive_order(lock, record) then
+  if order_in(value_of(lock), record) then
     call('DEL', lock)
-    if call('EXISTS', queue) == 0 then
-      return GONE
-    end
-  else
+    else
     forget(queue, leases, record)
   end
   advance(lock, queue, leases)
@@ -90,8 +75,8 @@ function verbs.release(lock, queue, leases, record)
 end
 
 -- Keeps a holder's record for `millis`, renamed so that a renewal on its way no longer matches.
-local function linger(lock, queue, leases, record, millis)
-  local order = exclusive_order(lock, record)
+function verbs.linger(lock, queue, leases, record, _, millis)
+  local order = order_in(value_of(lock), record)
   local score = tonumber(call('ZSCORE', queue, record))
   if order then
     call('SET', lock, digits(order) .. ' ~' .. record, 'PX', digits(millis))
@@ -115,15 +100,4 @@ function verbs.inspect(lock, queue, leases)
   return { value_of(lock), call('ZRANGE', queue, 0, -1, 'WITHSCORES') }
 end
 
-local replies = {}
-for i = 1, (#ARGV - 3) / 2 do
-  local lock, queue, leases = KEYS[3 * i - 2], KEYS[3 * i - 1], KEYS[3 * i]
-  local verb, record = ARGV[2 * i + 2], ARGV[2 * i + 3]
-  if verbs[verb] then
-    replies[i] = verbs[verb](lock, queue, leases, record)
-  else
-    -- The verb for lingering is its time.
-    replies[i] = linger(lock, queue, leases, record, tonumber(verb))
-  end
-end
-return replies
+return verbs
