@@ -1,6 +1,6 @@
 //! From the settings to a session: addresses, credentials and TLS.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use distributelock_core::Result;
 use distributelock_core::driver::{REQUEST_TIMEOUT, check_root};
@@ -38,9 +38,19 @@ pub(crate) async fn connect(settings: &ZooKeeperSettings, lease: Duration) -> Re
             ));
         }
     };
-    let client = match settings.tls.load()? {
-        Some(pem) => connect_securely(connector, hosts, pem).await?,
-        None => connector.connect(hosts).await.map_err(|error| translate(error).at(hosts))?,
+    let pem = settings.tls.load()?;
+    let client = loop {
+        let began = Instant::now();
+        let attempt = match &pem {
+            Some(pem) => connect_securely(connector.clone(), hosts, pem).await,
+            None => {
+                connector.clone().connect(hosts).await.map_err(|error| translate(error).at(hosts))
+            }
+        };
+        // A refusal is final, but a busy server may need longer than a session waits for it.
+        if attempt.is_ok() || began.elapsed() < patience {
+            break attempt?;
+        }
     };
     let tree = Tree::new(client, root, settings.username.is_some());
     tree.prepare_root().await?;
@@ -55,10 +65,10 @@ fn split_chroot(connect_string: &str) -> (&str, &str) {
 }
 
 #[cfg(feature = "tls")]
-async fn connect_securely(connector: Connector, hosts: &str, pem: Pem) -> Result<Client> {
+async fn connect_securely(connector: Connector, hosts: &str, pem: &Pem) -> Result<Client> {
     let unusable = |error| invalid(format!("`zookeeper.tls` cannot be used: {error}"));
-    let ca = pem.ca.ok_or_else(|| invalid("TLS to ZooKeeper needs `zookeeper.tls.ca`"))?;
-    let mut tls = zookeeper_client::TlsOptions::new().with_pem_ca(&ca).map_err(unusable)?;
+    let ca = pem.ca.as_ref().ok_or_else(|| invalid("TLS to ZooKeeper needs `zookeeper.tls.ca`"))?;
+    let mut tls = zookeeper_client::TlsOptions::new().with_pem_ca(ca).map_err(unusable)?;
     if let Some((cert, key)) = &pem.identity {
         tls = tls.with_pem_identity(cert, key).map_err(unusable)?;
     }
@@ -71,7 +81,7 @@ async fn connect_securely(connector: Connector, hosts: &str, pem: Pem) -> Result
 }
 
 #[cfg(not(feature = "tls"))]
-async fn connect_securely(_: Connector, _: &str, _: Pem) -> Result<Client> {
+async fn connect_securely(_: Connector, _: &str, _: &Pem) -> Result<Client> {
     Err(invalid("TLS needs the `tls` feature of distributelock"))
 }
 
