@@ -137,11 +137,17 @@ impl Deployment {
         let old = self.leader();
         old.kill();
         let new = self.leader().plain.port().to_string();
+        // The Sentinel names the new primary a little before it has finished with the old one.
+        wait_until("the failover to end", || {
+            let primary = ask(self.sentinel(), &["master", MASTER]).unwrap_or_default();
+            primary.contains(&format!("\nport\n{new}\n"))
+        });
         old.restart();
         // The Sentinel would do the same, but only after several seconds.
         self.tool_on(old, &["replicaof", "127.0.0.1", &new]);
         self.tool_on(old, &["config", "rewrite"]);
         self.wait_for_replicas();
+        wait_until_watching(self.sentinel(), self.nodes_up().count() - 1);
     }
 
     /// Waits until every Redis replica that is up acknowledges the primary's writes.
@@ -220,11 +226,18 @@ fn start_sentinel(deployment: &Deployment) -> Node {
     let mut command = server(&site, lines);
     let sentinel = site.launch(command.arg("--sentinel"), Redis.probe());
     sentinel.wait_until_serving();
-    wait_until("the Sentinel to find both replicas", || {
-        let replicas = ask(&sentinel, &["replicas", MASTER]).unwrap_or_default();
-        replicas.matches("master-link-status\nok").count() == 2
-    });
+    // By default it asks the nodes about themselves only every ten seconds.
+    ask(&sentinel, &["debug", "info-period", "500"]).expect("Redis 7 or later");
+    wait_until_watching(&sentinel, 2);
     sentinel
+}
+
+/// Waits until the Sentinel knows of that many working replicas, and so could promote one.
+fn wait_until_watching(sentinel: &Node, replicas: usize) {
+    wait_until("the Sentinel to find the replicas", || {
+        let report = ask(sentinel, &["replicas", MASTER]).unwrap_or_default();
+        report.matches("master-link-status\nok").count() >= replicas
+    });
 }
 
 fn form_cluster(deployment: &Deployment) {

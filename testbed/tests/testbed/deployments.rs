@@ -55,13 +55,15 @@ fn a_killed_leader_is_replaced_and_rejoins() {
 
 #[test]
 #[ignore = "needs redis-server"]
-fn a_failover_promotes_a_replica_that_has_the_data() {
+fn each_failover_promotes_a_replica_that_has_the_data() {
     let redis = Topology::RedisSentinel.start();
-    let old = redis.leader().address();
     redis.tool(&["set", "lock:job", "x"]);
-    redis.fail_over();
-    assert_ne!(redis.leader().address(), old);
-    assert_eq!(redis.stored(), 1);
+    for _ in 0..3 {
+        let old = redis.leader().address();
+        redis.fail_over();
+        assert_ne!(redis.leader().address(), old);
+        assert_eq!(redis.stored(), 1);
+    }
 }
 
 #[test]
