@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use distributelock_core::Result;
 use distributelock_core::driver::{REQUEST_TIMEOUT, check_root};
 use distributelock_core::settings::Pem;
+use distributelock_core::{ErrorKind, Result};
 use zookeeper_client::{Client, Connector};
 
 use crate::ZooKeeperSettings;
@@ -22,7 +22,7 @@ pub(crate) async fn connect(settings: &ZooKeeperSettings, lease: Duration) -> Re
     let root =
         [chroot.trim_end_matches('/'), check_root("zookeeper.root", &settings.root)?].concat();
     // A silent server must be left in time to renew through the next.
-    let patience = (lease / 6).clamp(Duration::from_millis(400), REQUEST_TIMEOUT);
+    let patience = (lease / 6).clamp(Duration::from_millis(300), REQUEST_TIMEOUT);
     let connector = Client::connector()
         .with_session_timeout(lease)
         .with_connection_timeout(patience)
@@ -39,22 +39,23 @@ pub(crate) async fn connect(settings: &ZooKeeperSettings, lease: Duration) -> Re
         }
     };
     let pem = settings.tls.load()?;
-    let client = loop {
+    loop {
         let began = Instant::now();
-        let attempt = match &pem {
-            Some(pem) => connect_securely(connector.clone(), hosts, pem).await,
-            None => {
-                connector.clone().connect(hosts).await.map_err(|error| translate(error).at(hosts))
-            }
+        let attempt = async {
+            let client = match &pem {
+                Some(pem) => connect_securely(connector.clone(), hosts, pem).await?,
+                None => connector.clone().connect(hosts).await.map_err(translate)?,
+            };
+            let tree = Tree::new(client, root.clone(), settings.username.is_some());
+            tree.prepare_root().await.map(|()| tree)
         };
-        // A refusal is final, but a busy server may need longer than a session waits for it.
-        if attempt.is_ok() || began.elapsed() < patience {
-            break attempt?;
+        match attempt.await.map_err(|error| error.at(hosts)) {
+            // A refusal is final, but a busy server may need longer than a session waits for it.
+            Err(error) if error.kind() == ErrorKind::Unavailable && began.elapsed() >= patience => {
+            }
+            outcome => return outcome,
         }
-    };
-    let tree = Tree::new(client, root, settings.username.is_some());
-    tree.prepare_root().await?;
-    Ok(tree)
+    }
 }
 
 /// The chroot starts at the first slash that is not part of a scheme.
@@ -74,7 +75,7 @@ async fn connect_securely(connector: Connector, hosts: &str, pem: &Pem) -> Resul
     }
     connector.with_tls(tls).secure_connect(hosts).await.map_err(|error| {
         // The client does not say whether the network or the handshake failed.
-        let error = translate(error).at(hosts);
+        let error = translate(error);
         let cause = format!("{error}, and that their certificates match `zookeeper.tls`");
         distributelock_core::Error::new(error.kind(), cause)
     })
