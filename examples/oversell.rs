@@ -1,9 +1,12 @@
 //! Sells limited stock from several processes, without a lock and then with one.
 //!
-//! `cargo run --example oversell` needs no server. To use one, change only the settings:
+//! `cargo run --example oversell` needs no server. To use one of `docker-compose.yml`, change
+//! only the type:
 //!
 //! ```sh
-//! DISTRIBUTELOCK_TYPE=redis DISTRIBUTELOCK_REDIS_URL=redis://127.0.0.1 cargo run --example oversell
+//! DISTRIBUTELOCK_TYPE=redis cargo run --example oversell
+//! DISTRIBUTELOCK_TYPE=zookeeper cargo run --example oversell
+//! DISTRIBUTELOCK_TYPE=etcd cargo run --example oversell --features etcd
 //! ```
 //!
 //! A Redis server that has only just started grants nothing for one lease, 10 s by default.
@@ -95,11 +98,24 @@ fn write_stock(shop: &Path, left: u32) -> Result<()> {
     Ok(fs::rename(draft, shop.join("stock"))?)
 }
 
+/// Connects as the settings say. What they leave out is on this machine.
 async fn connect(shop: &Path) -> Result<Locker> {
     let mut settings = Settings::load()?;
-    if settings.backend.is_none() {
-        settings.backend = Some(Backend::File);
-        settings.file.dir = shop.join("locks");
+    match settings.backend.get_or_insert(Backend::File) {
+        Backend::File if settings.file.dir.as_os_str().is_empty() => {
+            settings.file.dir = shop.join("locks");
+        }
+        Backend::Redis if settings.redis.url.is_empty() => {
+            settings.redis.url = vec!["redis://127.0.0.1:6379".into()];
+        }
+        Backend::ZooKeeper if settings.zookeeper.connect_string.is_empty() => {
+            settings.zookeeper.connect_string = "127.0.0.1:2181".into();
+        }
+        #[cfg(feature = "etcd")]
+        Backend::Etcd if settings.etcd.endpoints.is_empty() => {
+            settings.etcd.endpoints = vec!["http://127.0.0.1:2379".into()];
+        }
+        _ => {}
     }
     Ok(distributelock::connect(&settings).await?)
 }

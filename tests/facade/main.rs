@@ -1,9 +1,8 @@
-//! The facade as its users meet it: settings files, the environment, `connect` and the examples.
+//! The facade as its users meet it: settings files, the environment and `connect`.
 #![cfg(all(feature = "redis", feature = "zookeeper", feature = "file", feature = "macros"))]
 
 mod connect;
 mod environment;
-mod examples;
 mod files;
 mod passwords;
 mod spring;

@@ -13,10 +13,12 @@ fn example(name: &str) -> Command {
     let test_binary = env::current_exe().unwrap();
     let program = test_binary.ancestors().nth(2).unwrap().join("examples").join(name);
     let program = program.with_extension(env::consts::EXE_EXTENSION);
-    // Plain `cargo test` has built it. With `--tests` or `--all-targets` it has not.
+    // Plain `cargo test` has built it. With `--tests`, `--all-targets` or `--package` it has not.
     if !program.exists() {
         let mut build = Command::new(env!("CARGO"));
+        build.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
         build.args(["build", "--example", name]);
+        build.args(cfg!(feature = "sqlite").then_some("--features=sqlite"));
         build.args(cfg!(feature = "etcd").then_some("--features=etcd"));
         lines(build.args((!cfg!(debug_assertions)).then_some("--release")));
     }
@@ -40,8 +42,10 @@ fn assert_only_the_lock_stops_overselling(backend: &str, variables: testbed::Pai
 #[test]
 fn oversell_needs_no_server() {
     assert_only_the_lock_stops_overselling("file", Vec::new());
-    let memory = vec![("DISTRIBUTELOCK_TYPE".into(), "memory".into())];
-    assert_only_the_lock_stops_overselling("memory", memory);
+    for backend in ["file", "memory"] {
+        let type_alone = vec![("DISTRIBUTELOCK_TYPE".into(), backend.into())];
+        assert_only_the_lock_stops_overselling(backend, type_alone);
+    }
 }
 
 #[test]
@@ -95,6 +99,7 @@ fn a_duplicate_order_gets_409() {
     assert!(replies[1].ends_with("already submitted"), "{}", replies[1]);
 }
 
+#[cfg(feature = "sqlite")]
 #[test]
 fn the_fence_rejects_a_frozen_holders_write() {
     let expected =

@@ -2,6 +2,8 @@
 //!
 //! No lock can stop a process that was paused past its lease. The store can: this is the
 //! version-column technique, with the lock's fencing token as the version.
+//!
+//! `cargo run --example fenced_stock --features sqlite`
 
 use anyhow::Result;
 use distributelock::{Options, memory::Store};

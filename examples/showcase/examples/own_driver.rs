@@ -1,6 +1,6 @@
 //! A driver of one's own, which keeps the queues in a SQL table, under the conformance suite.
 //!
-//! `cargo run --example own_driver` runs the suite. The database is SQLite in memory, so every
+//! `cargo run --example own_driver --features sqlite` runs the suite. The database is SQLite in memory, so every
 //! statement returns at once. A driver for a real server bounds each request with
 //! `driver::within`, and gives the suite a `Link` to break.
 
