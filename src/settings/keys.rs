@@ -43,9 +43,9 @@ pub(super) const MAY_BE_BLANK: &str = "distributelock.redis.key-prefix";
 
 /// The key that a path in a file or the name of a variable stands for.
 pub(super) fn find(spelling: &str) -> Option<&'static str> {
-    let wanted = relaxed(spelling).replace('.', "");
+    let wanted = letters(spelling);
     let mut keys = KEYS.iter().copied();
-    keys.find(|key| relaxed(key).replace('.', "") == wanted)
+    keys.find(|key| letters(key) == wanted)
 }
 
 /// Whether `path` is [`TABLE`] or lies under it.
@@ -61,14 +61,19 @@ pub(super) fn is_table(path: &str) -> bool {
 
 /// The key that a misspelling most resembles.
 pub(super) fn nearest(spelling: &str) -> &'static str {
-    let spelling = relaxed(spelling);
-    let distance = |key: &&str| strsim::damerau_levenshtein(&relaxed(key), &spelling);
+    let spelling = letters(spelling);
+    let distance = |key: &&str| strsim::damerau_levenshtein(&letters(key), &spelling);
     KEYS.iter().copied().min_by_key(distance).unwrap_or(TABLE)
 }
 
 /// The environment variable that sets `key`.
 pub(super) fn variable(key: &str) -> String {
     key.replace(['.', '-'], "_").to_uppercase()
+}
+
+/// What a key and its variable have in common.
+fn letters(spelling: &str) -> String {
+    relaxed(spelling).replace('.', "")
 }
 
 /// As in Spring, `connect-string`, `connect_string` and `connectString` are one key.

@@ -43,8 +43,7 @@ impl Values {
         }
     }
 
-    /// Overlays the process's variables. An unknown one is only logged, because other software,
-    /// Kubernetes for one, makes up variables with our prefix.
+    /// Overlays the process's variables.
     pub(super) fn with_environment(mut self) -> Result<Self> {
         for (name, value) in env::vars_os() {
             let name = name.to_string_lossy();
@@ -55,12 +54,7 @@ impl Values {
                 Some(key) => {
                     self.set(key, None, &Node::Text(value.to_string_lossy().into()), &name)?
                 }
-                None => {
-                    let nearest = keys::variable(keys::nearest(&name));
-                    tracing::warn!(
-                        "{name} is not a setting and is ignored; the nearest is {nearest}"
-                    );
-                }
+                None => check_unknown_variable(&name)?,
             }
         }
         Ok(self)
@@ -125,4 +119,15 @@ fn unknown(path: &str, origin: &str) -> Error {
     let path: String = path.chars().take_while(is_in_key).take(100).collect();
     let nearest = keys::nearest(&path);
     invalid(format!("unknown key `{path}` in {origin}; the nearest is `{nearest}`"))
+}
+
+/// Refuses a near miss. Any other is only logged, because other software makes up variables with
+/// our prefix: Kubernetes sets `<SERVICE>_PORT`, which is near `<BACKEND>_ROOT`.
+fn check_unknown_variable(name: &str) -> Result<()> {
+    let nearest = keys::variable(keys::nearest(name));
+    if strsim::damerau_levenshtein(name, &nearest) <= 2 && !name.ends_with("_PORT") {
+        return Err(invalid(format!("unknown variable {name}; the nearest is {nearest}")));
+    }
+    tracing::warn!("{name} is not a setting and is ignored; the nearest is {nearest}");
+    Ok(())
 }

@@ -35,6 +35,7 @@ fn variables_alone_are_enough() {
         ("DISTRIBUTELOCK_ZOOKEEPER_PASSWORD", "007"),
         ("DISTRIBUTELOCK_ZOOKEEPER_TLS_CA", "ca.pem"),
         ("DISTRIBUTELOCK_SERVICE_PORT", "set by Kubernetes"),
+        ("DISTRIBUTELOCK_ZOOKEEPER_PORT", "set by Kubernetes"),
     ];
     isolated(&variables, &[], || {
         let settings = Settings::load().unwrap();
@@ -78,6 +79,14 @@ fn a_named_file_replaces_the_usual_one() {
 fn a_named_file_must_exist() {
     isolated(&[("DISTRIBUTELOCK_CONFIG", "gone.toml")], &[], || {
         refused(Settings::load(), "gone.toml");
+    });
+}
+
+#[test]
+fn a_misspelt_variable_is_named() {
+    isolated(&[("DISTRIBUTELOCK_REDIS_PASSWD", "hunter2")], &[], || {
+        let expected = "DISTRIBUTELOCK_REDIS_PASSWD; the nearest is DISTRIBUTELOCK_REDIS_PASSWORD";
+        assert!(!refused(Settings::load(), expected).contains("hunter2"));
     });
 }
 
