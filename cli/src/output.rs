@@ -20,6 +20,15 @@ pub(crate) fn escaped(text: &str) -> String {
         .collect()
 }
 
+/// Escapes the control characters that JSON allows in a string, such as the one-byte `ESC [`.
+pub(crate) fn escaped_json(json: &str) -> String {
+    let escape = |c: char| match c {
+        '\u{7f}'..='\u{9f}' => format!("\\u{:04x}", u32::from(c)),
+        _ => c.to_string(),
+    };
+    json.chars().map(escape).collect()
+}
+
 /// Who made `entry`. Another library's client leaves no label.
 pub(crate) fn owner(entry: &Entry) -> String {
     escaped(entry.label.as_deref().unwrap_or("another client"))

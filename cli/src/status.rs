@@ -6,7 +6,7 @@ use distributelock::{Entry, Locker};
 use tabwriter::TabWriter;
 
 use crate::failure::Failure;
-use crate::output::{escaped, owner, whole_seconds};
+use crate::output::{escaped, escaped_json, owner, whole_seconds};
 
 pub(crate) async fn show(locker: &Locker, key: Option<&str>, json: bool) -> Result<(), Failure> {
     let entries = match key {
@@ -16,7 +16,7 @@ pub(crate) async fn show(locker: &Locker, key: Option<&str>, json: bool) -> Resu
     let mut out = io::stdout();
     if json {
         let text = serde_json::to_string_pretty(&entries).map_err(io::Error::from)?;
-        writeln!(out, "{text}")?;
+        writeln!(out, "{}", escaped_json(&text))?;
     } else if entries.is_empty() {
         writeln!(out, "no holders or waiters")?;
     } else {

@@ -39,10 +39,11 @@ fn control_characters_are_shown_escaped() {
 
     let table = sandbox.call("status").prints(r"bell\u{7}");
     let table = table.prints(r#"a\u{1b}[2J\n\t\u{9b}\u{202e}'é""#);
+    let json = sandbox.call("status --json");
     let mut busy = sandbox.command("run --wait 0s");
     let busy = Running::start(busy.args([key, "--", "true"])).end();
     let released = Running::start(sandbox.command("release --force").arg(key)).end();
-    let texts = [table.stdout, busy.expect(75).stderr, released.stdout];
+    let texts = [table.stdout, json.stdout, busy.expect(75).stderr, released.stdout];
     for text in texts {
         assert!(!text.contains(['\x1b', '\x07', '\u{9b}']), "{text:?}");
     }
