@@ -144,7 +144,8 @@ impl Settings {
         values.into_settings()
     }
 
-    pub(crate) fn options(&self) -> Options {
+    /// The settings that every backend shares, for [`Locker::new`](crate::Locker::new).
+    pub fn options(&self) -> Options {
         Options { lease: self.lease, label: self.label.clone(), token_base: self.token_base }
     }
 }

@@ -5,6 +5,7 @@ compile_error!("the command needs Unix process groups; the library itself is por
 
 mod args;
 mod check;
+mod connection;
 mod failure;
 mod output;
 mod process;
@@ -18,9 +19,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
-use distributelock::{Locker, Settings};
+use distributelock::Settings;
 
 use crate::args::{Action, Cli};
+use crate::connection::Connection;
 use crate::failure::Failure;
 use crate::process::{Signals, watchdog};
 
@@ -46,24 +48,27 @@ async fn perform(cli: Cli) -> Result<(), Failure> {
     let config = cli.config.as_deref();
     match cli.action {
         Action::Run(args) => {
-            connected(config, async |locker, signals| run::run(locker, &args, signals).await).await
+            connected(config, async |connection, signals| {
+                run::run(connection, &args, signals).await
+            })
+            .await
         }
         Action::Status { key, json } => {
-            connected(config, async |locker, signals| {
-                let show = status::show(locker, key.as_deref(), json);
+            connected(config, async |connection, signals| {
+                let show = status::show(&connection.locker, key.as_deref(), json);
                 signals.interrupt(show).await
             })
             .await
         }
         Action::Release { key, force: _ } => {
-            connected(config, async |locker, signals| {
-                signals.interrupt(status::force_release(locker, &key)).await
+            connected(config, async |connection, signals| {
+                signals.interrupt(status::force_release(&connection.locker, &key)).await
             })
             .await
         }
         Action::Check => {
-            connected(config, async |locker, signals| {
-                signals.interrupt(check::check(locker, &settings(config)?)).await
+            connected(config, async |connection, signals| {
+                signals.interrupt(check::check(&connection.locker, &settings(config)?)).await
             })
             .await
         }
@@ -74,16 +79,16 @@ async fn perform(cli: Cli) -> Result<(), Failure> {
 /// Connects, does `work`, and closes whatever came of it.
 async fn connected(
     config: Option<&Path>,
-    work: impl AsyncFnOnce(&Locker, &mut Signals) -> Result<(), Failure>,
+    work: impl AsyncFnOnce(&Connection, &mut Signals) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let mut signals = Signals::catch_fatal()?;
-    let connect = async { Ok(distributelock::connect(&settings(config)?).await?) };
-    let locker = signals.interrupt(connect).await?;
-    let outcome = work(&locker, &mut signals).await;
+    let connect = async { Ok(Connection::open(&settings(config)?).await?) };
+    let connection = signals.interrupt(connect).await?;
+    let outcome = work(&connection, &mut signals).await;
 
     // This may wait out `--min-hold`. A signal cuts that short, and the outcome stands.
     let close = async {
-        locker.close().await;
+        connection.locker.close().await;
         Ok(())
     };
     let _ = signals.interrupt(close).await;

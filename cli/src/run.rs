@@ -1,24 +1,30 @@
 //! `run`: take the lock, run the command, let go.
 
 use std::process::Command;
+use std::time::Duration;
 
-use distributelock::{ErrorKind, Guard, Held, Locker, Request};
+use distributelock::{ErrorKind, Guard, Held, Request};
 
 use crate::args::Run;
+use crate::connection::Connection;
 use crate::failure::Failure;
 use crate::output::tell;
 use crate::process::{Job, Signals, Watchdog};
 use crate::waiting;
 
 /// Runs the command under the lock. Any status but 0, the command's own too, is a [`Failure`].
-pub(crate) async fn run(locker: &Locker, args: &Run, signals: &mut Signals) -> Result<(), Failure> {
+pub(crate) async fn run(
+    connection: &Connection,
+    args: &Run,
+    signals: &mut Signals,
+) -> Result<(), Failure> {
+    let locker = &connection.locker;
     if locker.backend() == "memory" {
         tell("the memory backend excludes no other process; use `file` or a server");
     }
-    // Started before the wait, so that it adds nothing to the time for which the lock is held.
-    let watchdog = Watchdog::start(locker.lease())?;
-    let guard = signals.interrupt(acquire(locker, args)).await?;
+    let guard = signals.interrupt(acquire(connection, args)).await?;
 
+    let watchdog = Watchdog::start(locker.lease(), connection.lifeline().await?)?;
     let job = Job::start(command(args, &guard), watchdog, locker.lease(), signals)?;
     let status = job.supervise(&guard, signals).await;
 
@@ -40,15 +46,15 @@ pub(crate) async fn run(locker: &Locker, args: &Run, signals: &mut Signals) -> R
     }
 }
 
-async fn acquire(locker: &Locker, args: &Run) -> Result<Guard, Failure> {
+async fn acquire(connection: &Connection, args: &Run) -> Result<Guard, Failure> {
     tokio::select! {
-        guard = request(locker, args) => Ok(guard?),
-        never = waiting::show(locker, &args.keys) => match never {},
+        guard = request(connection, args) => Ok(guard?),
+        never = waiting::show(&connection.locker, &args.keys) => match never {},
     }
 }
 
-fn request(locker: &Locker, args: &Run) -> Request {
-    let mut request = locker.lock_all(&args.keys);
+fn request(connection: &Connection, args: &Run) -> Request {
+    let mut request = connection.locker.lock_all(&args.keys);
     if args.shared {
         request = request.shared();
     }
@@ -59,7 +65,9 @@ fn request(locker: &Locker, args: &Run) -> Request {
         request = request.fair();
     }
     if let Some(wait) = args.wait {
-        request = request.wait(wait);
+        // In whole seconds, so that an ordinary start leaves the wait as it was written.
+        let spent = Duration::from_secs(connection.delay.as_secs());
+        request = request.wait(wait.saturating_sub(spent));
     }
     if let Some(min_hold) = args.min_hold {
         request = request.min_hold(min_hold);

@@ -23,6 +23,7 @@ mod bell;
 mod folder;
 mod id;
 mod ledger;
+mod lifeline;
 mod presence;
 mod session;
 mod settings;
@@ -30,4 +31,5 @@ mod store;
 mod waiters;
 mod worker;
 
+pub use lifeline::Lifeline;
 pub use settings::FileSettings;

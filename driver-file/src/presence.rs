@@ -28,6 +28,11 @@ impl Presence {
         folder.path(Kind::Session, self.id).metadata().map(drop)
     }
 
+    /// Another handle to the same lock, which the system drops only with the last of them.
+    pub(crate) fn duplicate(&self) -> io::Result<File> {
+        self.file.try_clone()
+    }
+
     /// Starts a round of questions about other sessions.
     pub(crate) fn roll_call<'a>(&self, folder: &'a Folder) -> RollCall<'a> {
         let answers = HashMap::from([(self.id, false)]);

@@ -28,27 +28,28 @@ impl Driver for FileSettings {
     }
 
     async fn open(&self, lease: Duration) -> Result<Arc<dyn DistributedLock>> {
-        let dir = self.dir.clone();
-        if dir.as_os_str().is_empty() {
-            return Err(Error::new(ErrorKind::InvalidConfig, "`file.dir` is not set"));
-        }
-        let worker = bounded(&dir, Worker::start(dir.clone())).await?;
-        let session = Session { dir, lease, worker };
-        if let Err(error) = session.run(Store::sweep).await {
-            tracing::debug!(%error, "cannot remove the files of dead sessions");
-        }
-        Ok(Arc::new(session))
+        Ok(Arc::new(Session::open(self, lease).await?))
     }
 }
 
-struct Session {
+pub(crate) struct Session {
     dir: PathBuf,
     lease: Duration,
     worker: Worker,
 }
 
 impl Session {
-    async fn run<T: Send + 'static>(
+    pub(crate) async fn open(settings: &FileSettings, lease: Duration) -> Result<Self> {
+        let dir = settings.checked_dir()?.to_owned();
+        let worker = bounded(&dir, Worker::start(dir.clone())).await?;
+        let session = Self { dir, lease, worker };
+        if let Err(error) = session.run(Store::sweep).await {
+            tracing::debug!(%error, "cannot remove the files of dead sessions");
+        }
+        Ok(session)
+    }
+
+    pub(crate) async fn run<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Store) -> io::Result<T> + Send + 'static,
     ) -> Result<T> {

@@ -1,6 +1,7 @@
 //! What a session does to the folder. Every call may block, so only the worker makes them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -96,6 +97,10 @@ impl Store {
 
     pub(crate) fn confirm(&self) -> io::Result<()> {
         self.presence.confirm(&self.folder)
+    }
+
+    pub(crate) fn sign_of_life(&self) -> io::Result<File> {
+        self.presence.duplicate()
     }
 
     pub(crate) fn health(&mut self, owners: &[Owner]) -> io::Result<Vec<Health>> {

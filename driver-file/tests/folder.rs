@@ -162,7 +162,8 @@ async fn held_locks_cost_no_descriptor_or_thread() {
 #[tokio::test]
 async fn a_path_that_is_no_folder_is_a_bad_setting() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    for dir in [Path::new(""), file.path(), &file.path().join("below")] {
+    let unexpanded = ["~/locks", "${HOME}/locks"].map(Path::new);
+    for dir in [Path::new(""), file.path(), &file.path().join("below")].iter().chain(&unexpanded) {
         let error = try_connect(dir).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidConfig, "{error}");
     }

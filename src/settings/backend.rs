@@ -38,7 +38,12 @@ impl fmt::Display for Backend {
 }
 
 impl Settings {
-    pub(crate) fn driver(&self) -> Result<Box<dyn Driver>> {
+    /// The driver that `type` selects, to wrap or to pass to [`Locker::new`](crate::Locker::new).
+    ///
+    /// # Errors
+    ///
+    /// `InvalidConfig` if a required key is missing, or the backend was not compiled in.
+    pub fn driver(&self) -> Result<Box<dyn Driver>> {
         let backend = self.backend.ok_or_else(|| invalid(NO_BACKEND.into()))?;
         Ok(match backend {
             #[cfg(feature = "redis")]

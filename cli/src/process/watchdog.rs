@@ -3,6 +3,7 @@
 //! It reads the command's process group from a socket, and then a heartbeat. When the heartbeat
 //! stays out it pauses the group; when the socket closes, as it does on `kill -9`, it kills it.
 
+use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
@@ -24,7 +25,8 @@ pub(crate) struct Watchdog {
 }
 
 impl Watchdog {
-    pub(crate) fn start(lease: Duration) -> io::Result<Self> {
+    /// It keeps `lifeline` open until it exits, which is after it has killed the group.
+    pub(crate) fn start(lease: Duration, lifeline: Option<File>) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         // A lock that was being renewed lasts over half a lease more.
         theirs.set_read_timeout(Some(lease / 2))?;
@@ -32,7 +34,7 @@ impl Watchdog {
             .arg0(NAME)
             .process_group(0)
             .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
+            .stdout(lifeline.map_or_else(Stdio::null, Stdio::from))
             .stderr(Stdio::null())
             .spawn()
             .map_err(|error| io::Error::other(format!("cannot start {NAME}: {error}")))?;

@@ -139,3 +139,16 @@ fn a_start_delayed_by_a_restart_says_why() {
     server.leader().restart();
     Running::start(&mut command).end().expect(0).complains("start");
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_delayed_start_counts_towards_the_wait() {
+    let server = Topology::Redis.start();
+    let sandbox = sandbox(&server);
+    let mut command = sandbox.command("run --wait 2s job -- true");
+    command.env("DISTRIBUTELOCK_REDIS_RESTART_GRACE", "12s");
+    server.leader().restart();
+    server.tool(&["set", "lock:job", "theirs", "nx", "px", "600000"]);
+    // The words of a single try. After a wait they are "still busy after 2s".
+    Running::start(&mut command).end().expect(75).complains(": busy;");
+}

@@ -49,7 +49,32 @@ fn the_group_does_not_survive_a_killed_wrapper() {
     let (shell, child) = (sandbox.pid("shell"), sandbox.pid("child"));
     holder.signal(SIGKILL);
     until("the group's end", || is_dead(shell) && is_dead(child));
-    assert!(sandbox.is_free("job"));
+    sandbox.call("run --wait 1m job -- true").expect(0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_killed_wrappers_lock_is_kept_until_the_watchdog_has_acted() {
+    use nix::{sys::signal::kill, unistd::Pid};
+
+    let sandbox = Sandbox::new();
+    // The outer `run` adopts the stopped watchdog, which the system would otherwise continue.
+    let inner = format!("'{BINARY}' run job -- sh -c 'echo $$ > command; {STAY}'");
+    let _outer = sandbox.run("outer", &format!("{inner} & echo $! > wrapper; {STAY}"));
+    let (wrapper, command) = (sandbox.pid("wrapper"), sandbox.pid("command"));
+    let mut pgrep = sandbox.program("pgrep");
+    pgrep.args(["-P", &wrapper.to_string(), "-f", "^lock-watchdog"]);
+    let watchdog = Pid::from_raw(Running::start(&mut pgrep).end().stdout.trim().parse().unwrap());
+
+    kill(watchdog, SIGSTOP).unwrap();
+    until("the watchdog's stop", || is_stopped(watchdog));
+    kill(wrapper, SIGKILL).unwrap();
+    until("the wrapper's end", || is_dead(wrapper));
+    let meanwhile = (is_dead(command), sandbox.is_free("job"));
+    kill(watchdog, SIGCONT).unwrap();
+    assert_eq!(meanwhile, (false, false));
+    sandbox.call("run --wait 1m job -- true").expect(0);
+    until("the command's end", || is_dead(command));
 }
 
 #[test]
@@ -66,7 +91,7 @@ fn a_signal_during_hand_over_leaves_no_command_behind() {
         // This reads the output to its end, which a surviving `sleep` would hold open.
         assert_ne!(waiter.end().status, Some(0));
         holder.end().expect(143);
-        assert!(sandbox.is_free("job"));
+        sandbox.call("run --wait 1m job -- true").expect(0);
     }
 }
 
