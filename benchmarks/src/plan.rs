@@ -25,6 +25,9 @@ pub struct Plan {
     /// Only the workloads whose titles start with one of these, such as `A:` or `fresh`
     #[arg(long, value_delimiter = ',', default_value = "")]
     workloads: Vec<String>,
+    /// Only the contenders whose names start with one of these, as for profiling
+    #[arg(long, value_delimiter = ',', default_value = "")]
+    contenders: Vec<String>,
     /// How many times the contenders take turns; the median run of each is reported
     #[arg(long, default_value = "3")]
     rounds: std::num::NonZeroUsize,
@@ -126,7 +129,7 @@ impl Arena<'_> {
         let (peers, floor) = others(self.backend, server)?;
         let all = [defaults(self.backend, &pairs)?, peers].concat();
         // Both JVMs compile their hot paths here.
-        for entrant in &all {
+        for entrant in self.chosen(&all) {
             entrant.contender.run(B, 3 * self.plan.time)?;
             entrant.contender.run(A, self.plan.time)?;
         }
@@ -202,6 +205,12 @@ impl Arena<'_> {
         self.plan.workloads.iter().any(|wanted| title.starts_with(wanted))
     }
 
+    fn chosen<'e>(&self, entrants: &'e [Entrant]) -> Vec<&'e Entrant> {
+        let is_wanted =
+            |name: &str| self.plan.contenders.iter().any(|wanted| name.starts_with(wanted));
+        entrants.iter().filter(|entrant| is_wanted(entrant.name)).collect()
+    }
+
     /// Lets the entrants take turns, so that all meet the same moods of the machine.
     fn race(
         &mut self,
@@ -212,6 +221,7 @@ impl Arena<'_> {
         if !self.wants(title) {
             return Ok(());
         }
+        let entrants = self.chosen(entrants);
         let mut samples: Vec<_> = entrants.iter().map(|_| Vec::new()).collect();
         for _ in 0..self.plan.rounds.get() {
             for (entrant, samples) in entrants.iter().zip(&mut samples) {

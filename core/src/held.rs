@@ -7,7 +7,7 @@ use tokio::sync::RwLock;
 use tokio::time::{Instant, timeout_at};
 
 use crate::place::{Loss, Place};
-use crate::{Error, ErrorKind, Mode, reentry};
+use crate::{Error, ErrorKind, Key, Mode, reentry};
 
 /// A view of a lock that is held: its token, and whether it still is.
 ///
@@ -51,6 +51,11 @@ impl Held {
 
     pub(crate) fn grants(&self) -> &[Grant] {
         &self.0.grants
+    }
+
+    pub(crate) fn grant(&self, key: &Key) -> Option<&Grant> {
+        let at = self.0.grants.binary_search_by(|grant| grant.place.claim.key.cmp(key));
+        self.0.grants.get(at.ok()?)
     }
 
     /// The fencing token: for an exclusive lock, greater than every earlier one for its name.

@@ -67,7 +67,7 @@ pub(crate) async fn take_all<'k>(
 
 async fn take(wish: &Wish<'_>, key: &Key) -> Result<Option<(Grant, Share)>> {
     if let Some(outer) = Outer::find(wish.client.id, key) {
-        let entered = Box::pin(outer.enter(wish)).await?;
+        let entered = Box::pin(outer?.enter(wish)).await?;
         return Ok(entered.map(|(grant, entered)| (grant, Share::Reentered { _entered: entered })));
     }
     Ok(wish.acquire(key).await?.map(|grant| {

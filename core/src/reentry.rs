@@ -6,10 +6,12 @@
 use std::sync::Arc;
 
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
+use tokio::task;
 use tokio::time::timeout_at;
 
 use crate::acquire::Wish;
 use crate::held::Grant;
+use crate::place::Loss;
 use crate::{Error, ErrorKind, Held, Key, Mode, Result};
 
 tokio::task_local! {
@@ -19,22 +21,29 @@ tokio::task_local! {
 #[derive(Clone)]
 struct Scope {
     held: Held,
+    /// For a blocking body, the task that called it, if any. Such a body can drive a whole runtime
+    /// on its stack, and that runtime's tasks are not the holder.
+    only_for: Option<Option<task::Id>>,
     outer: Option<Arc<Scope>>,
 }
 
 impl Scope {
-    fn inside_current(held: Held) -> Self {
+    fn inside_current(held: Held, only_for: Option<Option<task::Id>>) -> Self {
         let outer = INNERMOST.try_with(|outer| Arc::new(outer.clone())).ok();
-        Self { held, outer }
+        Self { held, only_for, outer }
+    }
+
+    fn is_visible(&self) -> bool {
+        self.only_for.is_none_or(|task| task == task::try_id())
     }
 }
 
 pub(crate) fn scope<F: Future>(held: Held, body: F) -> impl Future<Output = F::Output> {
-    INNERMOST.scope(Scope::inside_current(held), body)
+    INNERMOST.scope(Scope::inside_current(held, None), body)
 }
 
 pub(crate) fn blocking_scope<T>(held: Held, body: impl FnOnce() -> T) -> T {
-    INNERMOST.sync_scope(Scope::inside_current(held), body)
+    INNERMOST.sync_scope(Scope::inside_current(held, Some(task::try_id())), body)
 }
 
 /// Keeps out the other requests that re-enter the same hold.
@@ -50,19 +59,21 @@ pub(crate) struct Outer {
 }
 
 impl Outer {
-    /// The innermost live hold of `key` by the same `Locker`.
-    pub(crate) fn find(client: u64, key: &Key) -> Option<Self> {
+    /// The innermost hold of `key` by the same `Locker`, unless that has been released. If it has
+    /// been lost, so has the request: waiting for the name could be waiting for itself.
+    pub(crate) fn find(client: u64, key: &Key) -> Option<Result<Self>> {
         let search = |innermost: &Scope| {
-            let mut scopes = std::iter::successors(Some(innermost), |scope| scope.outer.as_deref());
-            scopes.find_map(|scope| {
-                let grants = scope.held.grants();
-                let at = grants.binary_search_by(|grant| grant.place.claim.key.cmp(key)).ok()?;
-                let grant = &grants[at];
-                let usable = grant.place.claim.owner.client == client && scope.held.is_held();
-                usable.then(|| Self {
+            let scopes = std::iter::successors(Some(innermost), |scope| scope.outer.as_deref());
+            scopes.take_while(|scope| scope.is_visible()).find_map(|Scope { held, .. }| {
+                let grant =
+                    held.grant(key).filter(|grant| grant.place.claim.owner.client == client)?;
+                if grant.place.check(grant.pass) == Err(Loss::Released) {
+                    return None;
+                }
+                Some(held.loss().map_or(Ok(()), Err).map(|()| Self {
                     grant: Grant::new(grant.place.clone(), grant.pass, grant.token, grant.mode),
                     gate: grant.gate.get_or_init(Arc::default).clone(),
-                })
+                }))
             })
         };
         INNERMOST.try_with(search).ok().flatten()
@@ -93,7 +104,7 @@ impl Outer {
             }
         };
         // Unconstrained: a free gate must not read as busy because the task has to yield.
-        let entering = tokio::task::coop::unconstrained(entering);
+        let entering = task::coop::unconstrained(entering);
         let entered = match wish.deadline {
             Some(deadline) => timeout_at(deadline, entering).await.ok(),
             None => Some(entering.await),

@@ -29,6 +29,8 @@ pub(crate) struct Ticket {
     /// The `enqueue` that has not been answered yet.
     unanswered: Option<Enqueue>,
     pub(crate) turn: Option<Turn>,
+    /// Whether the backend accepted the claim.
+    accepted: bool,
     settled: bool,
 }
 
@@ -49,7 +51,7 @@ impl Turn {
 
 impl Ticket {
     pub(crate) fn new(client: Arc<Client>, place: Arc<Place>) -> Self {
-        Self { client, place, unanswered: None, turn: None, settled: false }
+        Self { client, place, unanswered: None, turn: None, accepted: false, settled: false }
     }
 
     /// Sends the claim. If the caller is cancelled, the keeper sees the request to its end.
@@ -60,7 +62,10 @@ impl Ticket {
         self.unanswered = None;
         match placed {
             Ok(Placed::Busy) => self.settle(),
-            Ok(_) => self.place.stored(),
+            Ok(_) => {
+                self.accepted = true;
+                self.place.stored();
+            }
             Err(_) => {}
         }
         placed
@@ -107,7 +112,7 @@ impl Drop for Ticket {
         let (client, place) = (self.client.clone(), self.place.clone());
         // Announced now, not when the keeper gets to it: the caller's next request must see it.
         let departure = (!lingers_here(&place)).then(|| departures::announce(&client, &place));
-        let unanswered = Mutex::new(self.unanswered.take());
+        let (unanswered, accepted) = (Mutex::new(self.unanswered.take()), self.accepted);
         self.client.keeper.spawn(move || {
             let (client, place) = (client.clone(), place.clone());
             let unanswered = unanswered.lock().take();
@@ -119,7 +124,7 @@ impl Drop for Ticket {
                 if let Some(enqueue) = unanswered {
                     see_out(enqueue, &place).await;
                 }
-                release_for_good(&place).await;
+                release_for_good(&place, accepted).await;
                 client.departures.complete(&place, departure);
                 client.forget(&place);
             }
@@ -146,8 +151,9 @@ async fn release_once(place: &Place) -> Result<()> {
     session.driver.release(&place.claim, linger).await
 }
 
-/// Tries until the release is acknowledged, or the record has gone by itself.
-async fn release_for_good(place: &Place) {
+/// Tries until the release is acknowledged, or the record has gone by itself. A refusal ends it only
+/// for a claim that was refused too: rights that were withdrawn may come back.
+async fn release_for_good(place: &Place, accepted: bool) {
     let (session, began) = (&place.session, Instant::now());
     for pause in backoff() {
         let expired =
@@ -156,7 +162,7 @@ async fn release_for_good(place: &Place) {
             return;
         }
         match release_once(place).await {
-            Err(error) if error.is_transient() => sleep(pause).await,
+            Err(error) if accepted || error.is_transient() => sleep(pause).await,
             _ => return,
         }
     }

@@ -34,6 +34,11 @@ pub(crate) fn translate(error: EtcdError) -> Error {
     Error::new(kind, format!("{text}; {advice}")).with_source(error)
 }
 
+/// Whether the cluster is full or overloaded: gRPC's `RESOURCE_EXHAUSTED`.
+pub(crate) fn is_exhausted(error: &EtcdError) -> bool {
+    matches!(error, EtcdError::GRpcStatus(status) if i32::from(status.code()) == 8)
+}
+
 pub(crate) fn invalid(cause: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidConfig, cause)
 }

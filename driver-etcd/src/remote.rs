@@ -9,7 +9,7 @@ use etcd_client::{Client, GetOptions, GetResponse};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, watch};
 
-use crate::error::{translate, unavailable};
+use crate::error::{is_exhausted, translate, unavailable};
 use crate::members::Members;
 
 pub(crate) struct Remote {
@@ -47,13 +47,20 @@ impl Connection {
     ) -> Result<T> {
         let outcome = tokio::select! {
             biased;
-            outcome = within(limit, async { request.await.map_err(translate) }) => outcome,
+            outcome = within(limit, async { Ok(request.await) }) => outcome,
             () = self.abandoned() => Err(unavailable("the member has stopped answering")),
         };
-        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable) {
+        let error = match outcome {
+            Ok(Ok(answer)) => return Ok(answer),
+            // No other member would do better, and renewals over this one still work.
+            Ok(Err(error)) if is_exhausted(&error) => return Err(translate(error)),
+            Ok(Err(error)) => translate(error),
+            Err(silence) => silence.at(&self.endpoint),
+        };
+        if error.kind() == ErrorKind::Unavailable {
             self.abandon();
         }
-        outcome
+        Err(error)
     }
 
     pub(crate) async fn read_prefix(&self, prefix: &str, limit: Duration) -> Result<GetResponse> {

@@ -57,7 +57,7 @@ impl Session {
             remote: self.remote.clone(),
             lines: self.lines.clone(),
             lease: self.lease.id,
-            local: None,
+            local: Mutex::default(),
         };
         self.writers.submit((), write, start).await
     }

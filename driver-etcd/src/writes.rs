@@ -9,6 +9,7 @@ use etcd_client::{
     Compare, CompareOp, GetOptions, KvClient, PutOptions, Txn, TxnOp, TxnOpResponse,
 };
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 
 use crate::error::unavailable;
 use crate::remote::{Connection, Remote};
@@ -32,7 +33,7 @@ pub(crate) struct Writer {
     pub(crate) lines: Arc<Lines>,
     pub(crate) lease: i64,
     /// A client on this runtime, of the member that the session's own connection is to.
-    pub(crate) local: Option<(Connection, KvClient)>,
+    pub(crate) local: Mutex<Option<(Connection, KvClient)>>,
 }
 
 /// A write, and its index in the batch.
@@ -43,16 +44,18 @@ impl Commit for Writer {
     type Reply = Written;
 
     const LIMIT: usize = 4 * PER_TXN;
+    const IN_FLIGHT: usize = 1;
 
-    async fn commit(&mut self, batch: &[Write]) -> Result<Vec<Result<Written>>> {
-        let (member, kv) = match self.local.take() {
+    async fn commit(&self, batch: &[Write]) -> Result<Vec<Result<Written>>> {
+        let local = self.local.lock().take();
+        let (member, kv) = match local {
             Some((member, kv)) if !member.is_abandoned() => (member, kv),
             _ => Box::pin(self.connect()).await?,
         };
         let txns = transactions(batch);
         let outcomes =
             join_all(txns.iter().map(|steps| self.transact(&member, kv.clone(), steps))).await;
-        self.local = Some((member, kv));
+        *self.local.lock() = Some((member, kv));
         let mut replies: Vec<_> = batch.iter().map(|_| Ok(Written::Nothing)).collect();
         for (steps, outcome) in txns.iter().zip(outcomes) {
             match outcome {

@@ -7,6 +7,7 @@ use distributelock_core::Result;
 use distributelock_core::driver::{Commit, within};
 use redis::aio::MultiplexedConnection;
 use redis::{Client, RedisError, Value};
+use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use crate::endpoint::{Address, connect};
@@ -32,11 +33,12 @@ pub(crate) struct Link {
     node: Node,
     timeout: Duration,
     /// Dropped after any failure, since the server may have been replaced or demoted.
-    open: Option<Open>,
+    open: Mutex<Option<Open>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Open {
-    server: Client,
+    server: Arc<Client>,
     pub(crate) connection: MultiplexedConnection,
     /// The end of the restart grace.
     pub(crate) grants_from: Instant,
@@ -61,34 +63,38 @@ impl Open {
         let (grants_from, loaded) = within(timeout, async { Ok(prepare.await) }).await?;
         let grants_from = grants_from?;
         loaded?;
-        Ok(Self { server, connection, grants_from, vetted: Instant::now() })
+        Ok(Self { server: server.into(), connection, grants_from, vetted: Instant::now() })
     }
 }
 
 impl Link {
     pub(crate) fn new(servers: Arc<Servers>, node: Node, timeout: Duration) -> Self {
-        Self { servers, node, timeout, open: None }
+        Self { servers, node, timeout, open: Mutex::default() }
     }
 
-    async fn exchange(&mut self, batch: &[Command]) -> Result<Vec<Result<Reply>>> {
-        let mut open = match self.open.take() {
-            Some(open)
-                if open.vetted.elapsed() < VET_EVERY && self.servers.calm_since(open.vetted) =>
-            {
-                open
-            }
-            doubtful => Box::pin(self.reopen(doubtful)).await?,
+    async fn exchange(&self, batch: &[Command]) -> Result<Vec<Result<Reply>>> {
+        let mut open = {
+            let mut slot = self.open.lock().await;
+            let open = match slot.take() {
+                Some(open)
+                    if open.vetted.elapsed() < VET_EVERY
+                        && self.servers.calm_since(open.vetted) =>
+                {
+                    open
+                }
+                doubtful => Box::pin(self.reopen(doubtful)).await?,
+            };
+            slot.insert(open).clone()
         };
-        let replies = within(self.timeout, async {
-            if Instant::now() >= open.grants_from {
-                self.run(&mut open.connection, batch, true).await
-            } else {
-                Box::pin(self.run_in_grace(&mut open.connection, batch)).await
-            }
-        });
-        let replies = replies.await?;
-        self.open = Some(open);
-        Ok(replies)
+        let replies = if Instant::now() >= open.grants_from {
+            within(self.timeout, self.run(&mut open.connection, batch, true)).await
+        } else {
+            within(self.timeout, Box::pin(self.run_in_grace(&mut open.connection, batch))).await
+        };
+        if replies.is_err() {
+            self.open.lock().await.take_if(|current| current.vetted == open.vetted);
+        }
+        replies
     }
 
     /// Keeps a connection that still passes its checks promptly, so that one which has gone silent
@@ -196,8 +202,9 @@ impl Commit for Link {
 
     /// A script blocks the server: this many take a few milliseconds.
     const LIMIT: usize = 512;
+    const IN_FLIGHT: usize = 2;
 
-    async fn commit(&mut self, batch: &[Command]) -> Result<Vec<Result<Reply>>> {
+    async fn commit(&self, batch: &[Command]) -> Result<Vec<Result<Reply>>> {
         self.exchange(batch).await.inspect_err(|_| self.servers.doubt())
     }
 }

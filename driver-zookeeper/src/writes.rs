@@ -38,7 +38,10 @@ impl Commit for Writer {
     /// With the longest names, this many still fit the server's packet of 1 MiB.
     const LIMIT: usize = 96;
 
-    async fn commit(&mut self, batch: &[Write]) -> Result<Vec<Result<Written>>> {
+    /// One, or a [`Write::Barrier`] would prove nothing.
+    const IN_FLIGHT: usize = 1;
+
+    async fn commit(&self, batch: &[Write]) -> Result<Vec<Result<Written>>> {
         let client = self.0.client()?;
         let writes = without_strangers(&client, batch).await?;
         Ok(match self.multi(&client, &writes).await? {

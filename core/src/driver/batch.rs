@@ -1,5 +1,9 @@
 //! Group commit: requests that arrive while one is in flight go out together.
 
+use std::iter;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{mpsc, oneshot};
@@ -7,14 +11,18 @@ use tokio::sync::{mpsc, oneshot};
 use crate::{Error, ErrorKind, Result};
 
 /// Sends a batch of requests to a backend.
-pub trait Commit: Send + 'static {
+pub trait Commit: Send + Sync + 'static {
     /// One request.
-    type Request: Send + 'static;
+    type Request: Send + Sync + 'static;
     /// Its reply.
     type Reply: Send + 'static;
 
     /// The most requests in a batch.
     const LIMIT: usize;
+
+    /// How many batches may be in flight. With two, the server works on one while the client deals
+    /// with the other, which pays where a request costs more processor time than waiting.
+    const IN_FLIGHT: usize;
 
     /// Gives one outcome for each request, in order, within a bounded time.
     ///
@@ -24,16 +32,17 @@ pub trait Commit: Send + 'static {
     ///
     /// # Cancel safety
     ///
-    /// Dropped only when its runtime ends.
+    /// Dropped only when its runtime or its [`Batcher`] ends.
     fn commit(
-        &mut self,
+        &self,
         batch: &[Self::Request],
     ) -> impl Future<Output = Result<Vec<Result<Self::Reply>>>> + Send;
 }
 
-type Job<C> = (<C as Commit>::Request, oneshot::Sender<Result<<C as Commit>::Reply>>);
+type Caller<C> = oneshot::Sender<Result<<C as Commit>::Reply>>;
+type Job<C> = (<C as Commit>::Request, Caller<C>);
 
-/// A task that commits one batch at a time. A lone request never waits for company.
+/// A task that commits requests in batches. A lone request never waits for company.
 pub struct Batcher<C: Commit>(mpsc::UnboundedSender<Job<C>>);
 
 impl<C: Commit> Batcher<C> {
@@ -66,20 +75,36 @@ impl<C: Commit> Batcher<C> {
     }
 }
 
-async fn serve<C: Commit>(mut committer: C, mut jobs: mpsc::UnboundedReceiver<Job<C>>) {
-    let mut arrived = Vec::new();
-    while jobs.recv_many(&mut arrived, C::LIMIT).await > 0 {
-        let wanted = arrived.drain(..).filter(|(_, caller)| !caller.is_closed());
-        let (batch, callers): (Vec<_>, Vec<_>) = wanted.unzip();
-        if batch.is_empty() {
-            continue;
+/// A batch is not made smaller than this to spread it over several in flight.
+const WORTH_SPLITTING: usize = 32;
+
+async fn serve<C: Commit>(committer: C, mut jobs: mpsc::UnboundedReceiver<Job<C>>) {
+    let mut in_flight = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            biased;
+            Some(()) = in_flight.next() => {}
+            first = jobs.recv(), if in_flight.len() < C::IN_FLIGHT => {
+                let Some(first) = first else { return };
+                let share = (1 + jobs.len()).div_ceil(C::IN_FLIGHT - in_flight.len());
+                let waiting = iter::once(first).chain(iter::from_fn(|| jobs.try_recv().ok()));
+                let wanted = waiting.filter(|(_, caller)| !caller.is_closed());
+                let (batch, callers) = wanted.take(share.max(WORTH_SPLITTING).min(C::LIMIT)).unzip();
+                in_flight.push(answer(&committer, batch, callers));
+            }
         }
-        let outcomes = committer.commit(&batch).await;
-        let outcomes =
-            outcomes.unwrap_or_else(|error| batch.iter().map(|_| Err(error.clone())).collect());
-        for (caller, outcome) in callers.into_iter().zip(outcomes) {
-            let _ = caller.send(outcome);
-        }
+    }
+}
+
+async fn answer<C: Commit>(committer: &C, batch: Vec<C::Request>, callers: Vec<Caller<C>>) {
+    if batch.is_empty() {
+        return;
+    }
+    let outcomes = committer.commit(&batch).await;
+    let outcomes =
+        outcomes.unwrap_or_else(|error| batch.iter().map(|_| Err(error.clone())).collect());
+    for (caller, outcome) in callers.into_iter().zip(outcomes) {
+        let _ = caller.send(outcome);
     }
 }
 

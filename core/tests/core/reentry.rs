@@ -1,0 +1,33 @@
+use distributelock_core::{ErrorKind, Locker};
+use tokio::runtime::Builder;
+
+#[test]
+fn tasks_of_a_runtime_inside_a_blocking_body_do_not_reenter() {
+    let locker = Locker::memory();
+    let entered = locker.lock("job").blocking().run(|_| {
+        let other = locker.clone();
+        Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+            let task = tokio::spawn(async move { other.try_lock("job").await.unwrap().is_some() });
+            (task.await.unwrap(), locker.try_lock("job").await.unwrap().is_some())
+        })
+    });
+    assert_eq!(entered.unwrap(), (false, true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn reentering_a_partly_lost_hold_fails_instead_of_waiting_for_itself() {
+    let locker = Locker::memory();
+    let guard = locker.lock_all(["a", "b"]).await.unwrap();
+    locker.force_release("b").await.unwrap();
+    guard.lost().await;
+    let nested = guard.reenter(locker.lock("a").into_future()).await;
+    assert_eq!(nested.unwrap_err().kind(), ErrorKind::Lost);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_outlives_the_hold_takes_the_lock_anew() {
+    let locker = Locker::memory();
+    let held = locker.lock("job").run(async |held| held).await.unwrap();
+    let guard = held.reenter(locker.lock("job").into_future()).await.unwrap();
+    assert!(guard.token() > held.token());
+}
