@@ -25,23 +25,20 @@ async fn lock_is_renewed(stage: &Stage<'_>) -> Outcome {
 }
 
 async fn short_gap_loses_nothing(stage: &Stage<'_>) -> Outcome {
-    let (holder, link) = stage.linked_client(FORGIVING_LEASE).await?;
-    let guard = stage.take(&holder).await?;
-    link.inject(Fault::Cut);
-    sleep(holder.lease() / 5).await;
-    link.inject(Fault::Heal);
-    sleep(holder.lease()).await;
-    still_holds(stage, guard).await
+    survives_a_gap(stage, FORGIVING_LEASE / 5, &[Fault::Heal]).await
 }
 
+/// The gap is just long enough for a renewal to be under way when the connection breaks.
 async fn reset_loses_nothing(stage: &Stage<'_>) -> Outcome {
+    survives_a_gap(stage, FORGIVING_LEASE / 7, &[Fault::Reset, Fault::Heal]).await
+}
+
+async fn survives_a_gap(stage: &Stage<'_>, gap: Duration, ending: &[Fault]) -> Outcome {
     let (holder, link) = stage.linked_client(FORGIVING_LEASE).await?;
     let guard = stage.take(&holder).await?;
-    // Long enough for a renewal to be under way when the connection breaks.
     link.inject(Fault::Cut);
-    sleep(holder.lease() / 7).await;
-    link.inject(Fault::Reset);
-    link.inject(Fault::Heal);
+    sleep(gap).await;
+    ending.iter().for_each(|fault| link.inject(*fault));
     sleep(holder.lease()).await;
     still_holds(stage, guard).await
 }

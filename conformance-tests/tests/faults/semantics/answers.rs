@@ -1,7 +1,7 @@
 //! The rows that say yes or no.
 
 use super::{
-    Row,
+    row::Row,
     subject::{PATIENCE, Subject, leased},
 };
 use crate::{
@@ -20,31 +20,23 @@ const SHORT_LEASE: Duration = Duration::from_secs(3);
 /// Outlasts a restart of the servers, even on a loaded machine.
 const LONG_LEASE: Duration = Duration::from_secs(60);
 
-macro_rules! rows {
-    ($($title:literal, $disrupts:literal: $answer:ident $(($argument:expr))?;)+) => {
-        pub(super) const ROWS: &[Row] = &[$(Row {
-            title: $title,
-            disrupts: $disrupts,
-            measure: |subject, space| Box::pin(async {
-                Ok(if $answer(subject, space $(, $argument)?).await? { "yes" } else { "no" }.into())
-            }),
-        }),+];
-    };
-}
-
-rows! {
-    "`shared()`", false: supports(Request::shared);
-    "`permits(n)`", false: supports(|request| request.permits(2));
-    "`fair()`", false: supports(Request::fair);
-    "Waiting clients enter in arrival order", false: serves_in_order;
-    "`min_hold` outlives a killed process", false: lingers;
-    "A frozen holder loses its lock", false: frozen_holder_loses;
-    "A cut-off holder is told first", false: tells_first;
-    "A lock survives a failover", true: survives(fail_over);
-    "A failover keeps one holder and rising tokens", true: stays_safe(fail_over);
-    "A lock survives a restart of all servers", true: survives(restart);
-    "A restart keeps one holder and rising tokens", true: stays_safe(restart);
-}
+pub(super) const ROWS: &[Row] = rows! {
+    together {
+        "`shared()`": supports(Request::shared);
+        "`permits(n)`": supports(|request| request.permits(2));
+        "`fair()`": supports(Request::fair);
+        "Waiting clients enter in arrival order": serves_in_order;
+        "`min_hold` outlives a killed process": lingers;
+        "A frozen holder loses its lock": frozen_holder_loses;
+        "A cut-off holder is told first": tells_first;
+    }
+    alone {
+        "A lock survives a failover": survives(fail_over);
+        "A failover keeps one holder and rising tokens": stays_safe(fail_over);
+        "A lock survives a restart of all servers": survives(restart);
+        "A restart keeps one holder and rising tokens": stays_safe(restart);
+    }
+};
 
 async fn supports(subject: &Subject, space: &str, kind: fn(Request) -> Request) -> Outcome<bool> {
     match kind(subject.client(space, LONG_LEASE).await?.lock(LEAD)).await {

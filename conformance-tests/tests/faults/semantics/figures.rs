@@ -1,7 +1,7 @@
 //! The rows that give a number: on servers with their stock timers, and with the default lease.
 
 use super::{
-    Row,
+    row::Row,
     subject::{PATIENCE, Subject, leased},
 };
 use crate::{
@@ -17,23 +17,17 @@ use tokio::time::sleep;
 
 const SAMPLES: u32 = 5;
 
-pub(super) const ROWS: &[Row] = &[
-    row("Take-over after `kill -9`", |subject, space| Box::pin(range(subject, space, take_over))),
-    row("A cut-off holder is told this much ahead", |subject, space| {
-        Box::pin(range(subject, space, warning))
-    }),
-    row("Lease granted for `500ms`", |subject, space| {
-        Box::pin(granted(subject, space, Duration::from_millis(500)))
-    }),
-    row("Lease granted for `1h`", |subject, space| {
-        Box::pin(granted(subject, space, Duration::from_secs(3_600)))
-    }),
-    row("Requests to acquire + release", |subject, space| Box::pin(round_trips(subject, space))),
-];
-
-const fn row(title: &'static str, measure: super::Measure) -> Row {
-    Row { title, disrupts: false, measure }
-}
+pub(super) const ROWS: &[Row] = rows! {
+    together {
+        "Take-over after `kill -9`": range(take_over);
+        "A cut-off holder is told this much ahead": range(warning);
+    }
+    alone {
+        "Requests to acquire + release": round_trips;
+        "Lease granted for `500ms`": granted(Duration::from_millis(500));
+        "Lease granted for `1h`": granted(Duration::from_secs(3_600));
+    }
+};
 
 fn default_lease() -> Duration {
     Options::default().lease

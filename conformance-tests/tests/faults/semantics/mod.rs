@@ -1,28 +1,24 @@
 //! Writes `docs/semantics.md` from real runs, and tests that its yes/no cells are still true.
 
+#[macro_use]
+mod row;
+
 mod answers;
 mod figures;
 mod subject;
 
 use crate::support::{Outcome, block_on, site::Site, target::Target};
 use distributelock_conformance::{Failure, Suite};
-use futures_util::future::{LocalBoxFuture, join_all};
+use futures_util::future::join_all;
+use row::Row;
 use std::{fs, process::ExitCode, thread};
-use subject::Subject;
+use subject::{PATIENCE, Subject};
 use testbed::Setup;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/semantics.md");
+/// Few enough that two cores do not skew the figures.
+const COLUMNS_AT_ONCE: usize = 3;
 const NOT_APPLICABLE: &str = "–";
-
-struct Row {
-    title: &'static str,
-    /// Whether it stops servers, and so runs after the other rows and alone.
-    disrupts: bool,
-    measure: Measure,
-}
-
-/// Fills one cell, with locks in the given space.
-type Measure = for<'a> fn(&'a Subject, &'a str) -> LocalBoxFuture<'a, Outcome<String>>;
 
 /// The columns. `None` is the `memory` driver.
 fn columns() -> impl Iterator<Item = Option<Target>> {
@@ -74,13 +70,18 @@ pub(crate) fn write_page() -> ExitCode {
 }
 
 fn table(rows: &[Row], start: fn(Target) -> Site) -> Outcome<String> {
-    // All servers are up before anything is timed.
-    let subjects: Vec<_> = columns().map(|column| Subject::new(column.map(start))).collect();
-    let cells = thread::scope(|scope| {
-        let runs: Vec<_> =
-            subjects.iter().map(|subject| scope.spawn(|| measure(rows, subject))).collect();
-        runs.into_iter().map(|run| run.join().expect("a measurement")).collect::<Outcome<Vec<_>>>()
-    })?;
+    let mut cells = Vec::new();
+    for group in columns().collect::<Vec<_>>().chunks(COLUMNS_AT_ONCE) {
+        // The servers are all up before anything is timed.
+        let subjects: Vec<_> = group.iter().map(|column| Subject::new(column.map(start))).collect();
+        thread::scope(|scope| {
+            let runs: Vec<_> = subjects.iter().map(|s| scope.spawn(|| measure(rows, s))).collect();
+            for run in runs {
+                cells.push(run.join().expect("a measurement")?);
+            }
+            Outcome::Ok(())
+        })?;
+    }
     let line = |title: &str, cells: Vec<String>| format!("| {title} | {} |", cells.join(" | "));
     let mut lines = vec![
         line("", columns().map(|column| label(column).replace('_', " ")).collect()),
@@ -92,7 +93,7 @@ fn table(rows: &[Row], start: fn(Target) -> Site) -> Outcome<String> {
     Ok(lines.join("\n"))
 }
 
-/// One column's cells. Rows that disrupt must be listed last.
+/// One column's cells.
 fn measure(rows: &[Row], subject: &Subject) -> Outcome<Vec<String>> {
     let cell =
         async |(index, row): (usize, &Row)| match (row.measure)(subject, &format!("row{index}"))
@@ -105,8 +106,10 @@ fn measure(rows: &[Row], subject: &Subject) -> Outcome<Vec<String>> {
             cell => cell,
         };
     let (alone, together): (Vec<_>, Vec<_>) =
-        rows.iter().enumerate().partition(|(_, row)| row.disrupts);
+        rows.iter().enumerate().partition(|(_, row)| row.alone);
     block_on(async {
+        // A server that has just started is slow over its first requests.
+        subject.client("warm-up", PATIENCE).await?.lock("a").await?.release().await?;
         let mut cells = join_all(together.into_iter().map(cell)).await;
         for row in alone {
             cells.push(cell(row).await);
