@@ -83,7 +83,7 @@ pub(crate) enum Action {
 #[derive(Debug, Args)]
 pub(crate) struct Run {
     /// Give up after this long, such as 500ms, 10s or 2m; 0s tries once [default: forever]
-    #[arg(long, value_name = "DUR", value_parser = parse_duration)]
+    #[arg(long, value_name = "DUR", value_parser = parse_wait)]
     pub(crate) wait: Option<Duration>,
 
     /// Share the lock with other --shared commands
@@ -113,4 +113,8 @@ pub(crate) struct Run {
     /// The program and its arguments, run without a shell
     #[arg(last = true, required = true, value_name = "COMMAND")]
     pub(crate) command: Vec<OsString>,
+}
+
+fn parse_wait(text: &str) -> Result<Duration, humantime::DurationError> {
+    if text == "forever" { Ok(Duration::MAX) } else { parse_duration(text) }
 }

@@ -29,6 +29,13 @@ fn bad_usage_exits_2() {
 }
 
 #[test]
+fn wait_takes_the_default_that_the_help_shows() {
+    let sandbox = Sandbox::new();
+    sandbox.call("run --help").prints("[default: forever]");
+    sandbox.call("run --wait forever job -- true").expect(0);
+}
+
+#[test]
 fn with_no_settings_the_error_shows_two_lines_that_work() {
     let sandbox = Sandbox::new();
     std::fs::remove_file(sandbox.path("distributelock.properties")).unwrap();
