@@ -96,6 +96,8 @@ fn call(method: &Ident, argument: impl ToTokens) -> TokenStream {
 fn literal(expression: &Expr) -> Option<&Lit> {
     match expression {
         Expr::Lit(ExprLit { lit, .. }) => Some(lit),
+        // As `macro_rules!` passes one on.
+        Expr::Group(group) => literal(&group.expr),
         _ => None,
     }
 }

@@ -52,14 +52,19 @@ pub(crate) fn function(arguments: &Arguments, mut function: ItemFn) -> Result<To
 fn lock_name(arguments: &Arguments, signature: &Signature) -> TokenStream {
     let function = signature.ident.unraw().to_string();
     let key = match &arguments.key {
-        Some(key) => key.to_token_stream(),
+        Some(key) => quote!(::core::format_args!("{}", #key)),
         // Without the type's parameters: one method is one lock.
         None if signature.receiver().is_some() => quote!(::core::format_args!(
             "{}::{}",
             ::core::any::type_name::<Self>().split('<').next().unwrap_or_default(),
             #function,
         )),
-        None => quote!(::core::concat!(::core::module_path!(), "::", #function)),
+        // An attribute cannot see the `impl` around it, but the path of an inner item shows it.
+        None => quote!({
+            struct Inner;
+            let path = ::core::any::type_name::<Inner>().trim_end_matches("::Inner");
+            path.trim_end_matches("::{{closure}}")
+        }),
     };
     let fields = &arguments.fields;
     quote!(::distributelock::lock_name(#key, &[#(&::core::format_args!("{}", #fields)),*]))

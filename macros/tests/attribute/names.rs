@@ -8,13 +8,24 @@ fn name(held: &Held) -> String {
 
 #[tokio::test]
 async fn the_key_defaults_to_the_functions_path() {
-    #[lockable(locker = locker, held = held)]
-    async fn free(locker: &Locker) -> Result<String> {
-        Ok(name(&held))
-    }
     assert_eq!(free(&Locker::memory()).await.unwrap(), "attribute::names::free");
     let method = Shop(Locker::memory(), 0u8).open().await.unwrap();
     assert_eq!(method, "attribute::names::Shop::open");
+    assert_eq!(Depot::open(&Locker::memory()).await.unwrap(), "attribute::names::Depot::open");
+}
+
+#[lockable(locker = locker, held = held)]
+async fn free(locker: &Locker) -> Result<String> {
+    Ok(name(&held))
+}
+
+struct Depot;
+
+impl Depot {
+    #[lockable(locker = locker, held = held)]
+    async fn open(locker: &Locker) -> Result<String> {
+        Ok(name(&held))
+    }
 }
 
 struct Shop<T>(Locker, T);
@@ -24,6 +35,32 @@ impl<T> Shop<T> {
     async fn open(&self) -> Result<String> {
         Ok(name(&held))
     }
+}
+
+impl Shop<String> {
+    #[lockable(locker = self.0, key = self.1, held = held)]
+    async fn close(&self) -> Result<String> {
+        Ok(name(&held))
+    }
+}
+
+#[tokio::test]
+async fn a_key_expression_is_only_borrowed() {
+    assert_eq!(Shop(Locker::memory(), "north".to_owned()).close().await.unwrap(), "north");
+}
+
+#[tokio::test]
+async fn a_macro_can_supply_the_arguments() {
+    macro_rules! job {
+        ($key:literal, $wait:literal) => {
+            #[lockable(locker = locker, key = $key, wait = $wait, held = held)]
+            async fn job(locker: &Locker) -> Result<String> {
+                Ok(name(&held))
+            }
+        };
+    }
+    job!("nightly", "1s");
+    assert_eq!(job(&Locker::memory()).await.unwrap(), "nightly");
 }
 
 #[tokio::test]
