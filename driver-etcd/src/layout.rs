@@ -1,7 +1,7 @@
 //! The names of keys: `<root>/<name>/<owner>`, as `etcdctl lock <root>/<name>` has them.
 
 use distributelock_core::Key;
-use distributelock_core::driver::{Claim, Note, Record};
+use distributelock_core::driver::{Claim, Note, Owner, Record};
 use etcd_client::KeyValue;
 
 pub(crate) struct Layout {
@@ -42,6 +42,5 @@ impl Layout {
 
 /// The serial number in the path of one of this session's keys.
 pub(crate) fn serial_of(path: &[u8]) -> Option<u64> {
-    let owner = str::from_utf8(path).ok()?.rsplit('/').next()?;
-    u64::from_str_radix(owner.get(16..)?, 16).ok()
+    Some(Owner::parse(path.rsplit(|&byte| byte == b'/').next()?)?.serial)
 }

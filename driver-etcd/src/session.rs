@@ -12,6 +12,7 @@ use distributelock_core::{Key, Result};
 use etcd_client::{Compare, CompareOp, Txn, TxnOp};
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
+use tokio::time::timeout;
 
 use crate::EtcdSettings;
 use crate::layout::{Layout, serial_of};
@@ -149,7 +150,7 @@ impl DistributedLock for Session {
             missing.iter().zip(found).for_each(|(&at, health)| healths[at] = health);
         }
         // The lease has been renewed whether or not this works, and the next round tries again.
-        let _ = self.sweep(&connection, &attached).await;
+        let _ = timeout(self.lease.granted / 16, self.sweep(&connection, &attached)).await;
         Ok(healths)
     }
 

@@ -152,9 +152,8 @@ impl Recipes {
         self.delete(Write::DeleteChild { path, container: None }).await
     }
 
-    pub(crate) async fn leave_plain(&self, claim: &Claim) -> Result<()> {
-        self.delete(Write::DeleteOwn { path: self.tree.path(&claim.key), data: claim.record() })
-            .await
+    pub(crate) async fn delete_own(&self, path: String, data: Vec<u8>) -> Result<()> {
+        self.delete(Write::DeleteOwn { path, data }).await
     }
 
     async fn delete(&self, write: Write) -> Result<()> {

@@ -5,17 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use distributelock_core::driver::{
-    Batcher, Capacity, Claim, DistributedLock, Expiry, Health, Lines, Order, Placed, Record, Terms,
-    async_trait,
+    Batcher, Capacity, Claim, DistributedLock, Expiry, Health, Lines, Order, Owner, Placed, Record,
+    Terms, async_trait,
 };
 use distributelock_core::{Key, Result};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use zookeeper_client::Error as ZkError;
 
 use crate::error::translate;
 use crate::recipes::{Entered, Node, Recipes};
-use crate::tree::Tree;
+use crate::tree::{Tree, answer};
 use crate::writes::Writer;
 use crate::{Recipe, inspect};
 
@@ -29,9 +30,16 @@ const OUTSIDE_POLL: Duration = Duration::from_secs(1);
 pub(crate) struct Session {
     recipe: Recipe,
     recipes: Recipes,
-    /// Each answered claim's node, by serial number: `None` if it has none. A claim that is not
-    /// here may have one.
-    nodes: Mutex<BTreeMap<u64, Option<Node>>>,
+    /// The claims between `enqueue` and the end of `release`, by serial number.
+    claims: Mutex<BTreeMap<u64, Stored>>,
+}
+
+/// What is known of a claim's node.
+#[derive(Clone)]
+enum Stored {
+    Unknown,
+    Nothing,
+    Node(Node),
 }
 
 impl Session {
@@ -42,26 +50,69 @@ impl Session {
             writer: Batcher::spawn(Writer(tree.clone())),
             tree,
         };
-        Self { recipe, recipes, nodes: Mutex::default() }
+        Self { recipe, recipes, claims: Mutex::default() }
     }
 
-    fn node(&self, claim: &Claim) -> Option<Option<Node>> {
-        self.nodes.lock().get(&claim.owner.serial).cloned()
+    /// Notes what is now known of a claim's node, and gives what was known before.
+    fn note(&self, claim: &Claim, stored: Stored) -> Stored {
+        self.claims.lock().insert(claim.owner.serial, stored).unwrap_or(Stored::Unknown)
     }
 
-    async fn delete(&self, claim: &Claim, known: Option<Node>) -> Result<()> {
-        if known.is_none() {
-            Box::pin(self.recipes.catch_up()).await?;
+    async fn delete(&self, claim: &Claim, stored: Stored) -> Result<()> {
+        let recipes = &self.recipes;
+        if let Stored::Unknown = stored {
+            Box::pin(recipes.catch_up()).await?;
         }
-        let child = match (self.recipe, known) {
-            (Recipe::Plain, _) => return self.recipes.leave_plain(claim).await,
-            (Recipe::Sequential, Some(node)) => Some(node.path),
-            (Recipe::Sequential, None) => Box::pin(self.recipes.find_child(claim)).await?,
+        match (stored, self.recipe) {
+            (Stored::Nothing, _) => Ok(()),
+            (_, Recipe::Plain) => {
+                recipes.delete_own(recipes.tree.path(&claim.key), claim.record()).await
+            }
+            (Stored::Node(node), _) => recipes.leave_sequential(claim, node.path).await,
+            (Stored::Unknown, _) => match Box::pin(recipes.find_child(claim)).await? {
+                Some(path) => recipes.leave_sequential(claim, path).await,
+                None => Ok(()),
+            },
+        }
+    }
+
+    /// The health of each claim, given the paths of the session's nodes, and some of those paths
+    /// that no claim is known to have.
+    fn compare<'p>(&self, live: &[Claim], paths: &'p [String]) -> (Vec<Health>, Vec<&'p str>) {
+        // If this session has taken a `plain` lock again, the node is the later claim's.
+        let mut latest: HashMap<&str, Option<Order>> =
+            paths.iter().map(|path| (path.as_str(), None)).collect();
+        let claims = self.claims.lock();
+        for stored in claims.values() {
+            if let Stored::Node(node) = stored
+                && let Some(order) = latest.get_mut(&*node.path)
+            {
+                *order = Some(node.order).max(*order);
+            }
+        }
+        let health = |claim: &Claim| match claims.get(&claim.owner.serial) {
+            Some(Stored::Node(node)) if latest.get(&*node.path) != Some(&Some(node.order)) => {
+                Health::Gone
+            }
+            _ => Health::Alive,
         };
-        match child {
-            Some(path) => self.recipes.leave_sequential(claim, path).await,
-            None => Ok(()),
+        let unclaimed = latest.iter().filter(|(_, order)| order.is_none()).map(|(path, _)| *path);
+        (live.iter().map(health).collect(), unclaimed.take(16).collect())
+    }
+
+    /// Deletes a node whose claim has been released. A create that was sent through a stalled
+    /// server can commit after its release has searched for it through another.
+    async fn sweep(&self, path: &str) -> Result<()> {
+        let Some((data, stat)) = answer(self.recipes.tree.client()?.get_data(path)).await? else {
+            return Ok(());
+        };
+        let owner = data.split(|&byte| byte == b' ').next().and_then(Owner::parse);
+        let ours = stat.ephemeral_owner == self.recipes.tree.client()?.session_id().0;
+        if ours && owner.is_some_and(|owner| !self.claims.lock().contains_key(&owner.serial)) {
+            tracing::debug!(path, "deleting a node that was created after its release");
+            self.recipes.delete_own(path.to_owned(), data).await?;
         }
+        Ok(())
     }
 }
 
@@ -78,23 +129,28 @@ impl DistributedLock for Session {
     }
 
     async fn enqueue(&self, claim: &Claim) -> Result<Placed> {
+        self.note(claim, Stored::Unknown);
         let entered = match self.recipe {
             Recipe::Sequential => self.recipes.enter_sequential(claim).await?,
             Recipe::Plain => self.recipes.enter_plain(claim).await?,
         };
-        let (placed, node) = match entered {
-            Entered::Holding(node) => (Placed::Granted(node.order), Some(node)),
-            Entered::Behind(node) => (Placed::Queued, Some(node)),
-            Entered::Outside if claim.waits => (Placed::Queued, None),
-            Entered::Outside => return Ok(Placed::Busy),
+        let (placed, stored) = match entered {
+            Entered::Holding(node) => (Placed::Granted(node.order), Stored::Node(node)),
+            Entered::Behind(node) => (Placed::Queued, Stored::Node(node)),
+            Entered::Outside if claim.waits => (Placed::Queued, Stored::Nothing),
+            Entered::Outside => {
+                self.claims.lock().remove(&claim.owner.serial);
+                return Ok(Placed::Busy);
+            }
         };
-        self.nodes.lock().insert(claim.owner.serial, node);
+        self.note(claim, stored);
         Ok(placed)
     }
 
     async fn wait(&self, claim: &Claim) -> Result<Option<Order>> {
         let lines = &self.recipes.lines;
-        let Some(node) = self.node(claim).flatten() else {
+        let stored = self.claims.lock().get(&claim.owner.serial).cloned();
+        let Some(Stored::Node(node)) = stored else {
             timeout(OUTSIDE_POLL, lines.vacated(&claim.key)).await.unwrap_or(Ok(()))?;
             return Ok(None);
         };
@@ -103,12 +159,10 @@ impl DistributedLock for Session {
     }
 
     async fn release(&self, claim: &Claim, _linger: Duration) -> Result<()> {
-        // Forgotten first, so that a retry catches up and searches, whatever happened.
-        let answered = self.nodes.lock().remove(&claim.owner.serial);
-        match answered {
-            Some(None) => Ok(()),
-            known => self.delete(claim, known.flatten()).await,
-        }
+        // A retry then catches up and searches, whatever became of this attempt.
+        self.delete(claim, self.note(claim, Stored::Unknown)).await?;
+        self.claims.lock().remove(&claim.owner.serial);
+        Ok(())
     }
 
     async fn renew(&self, live: &[Claim]) -> Result<Vec<Health>> {
@@ -120,24 +174,13 @@ impl DistributedLock for Session {
             Ok(_) | Err(ZkError::NoNode) => {}
             Err(error) => return Err(translate(error)),
         }
-        if live.is_empty() {
-            return Ok(Vec::new());
-        }
         let paths = client.list_ephemerals(&tree.root).await.map_err(translate)?;
-        // If this session has taken a `plain` lock again, the node is the later claim's.
-        let mut latest: HashMap<&str, Order> =
-            paths.iter().map(|path| (path.as_str(), 0)).collect();
-        let nodes = self.nodes.lock();
-        for node in nodes.values().flatten() {
-            if let Some(order) = latest.get_mut(&*node.path) {
-                *order = node.order.max(*order);
-            }
-        }
-        let health = |claim: &Claim| match nodes.get(&claim.owner.serial) {
-            Some(Some(node)) if latest.get(&*node.path) != Some(&node.order) => Health::Gone,
-            _ => Health::Alive,
-        };
-        Ok(live.iter().map(health).collect())
+        let (healths, unclaimed) = self.compare(live, &paths);
+        // The session has been renewed whether or not this works, and the next round tries again.
+        let _ =
+            timeout(tree.lease / 16, join_all(unclaimed.into_iter().map(|path| self.sweep(path))))
+                .await;
+        Ok(healths)
     }
 
     async fn inspect(&self, key: Option<&Key>) -> Result<Vec<Record>> {

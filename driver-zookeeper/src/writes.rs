@@ -17,7 +17,7 @@ pub(crate) enum Write {
     /// Deletes a child, and its container with it if that is named. In one `multi` this can only
     /// be the container that the child was in, never a successor's node.
     DeleteChild { path: Arc<str>, container: Option<String> },
-    /// Deletes a `plain` lock if it holds `data`. A delete cannot check the owner by itself.
+    /// Deletes a node if it holds `data`. A delete cannot check the owner by itself.
     DeleteOwn { path: String, data: Vec<u8> },
     /// Done when all that was submitted before it is.
     Barrier,
@@ -142,7 +142,7 @@ fn read_results(writes: &[&Write], results: Vec<MultiWriteResult>) -> Vec<Writte
     written.collect()
 }
 
-/// The batch, with each delete of a `plain` lock that is gone or somebody else's made to do nothing.
+/// The batch, with each delete of a node that is gone or somebody else's made to do nothing.
 async fn without_strangers<'w>(client: &Client, batch: &'w [Write]) -> Result<Vec<&'w Write>> {
     let mut reads = client.new_multi_reader();
     for write in batch {

@@ -18,6 +18,17 @@ pub struct Owner {
     pub serial: u64,
 }
 
+impl Owner {
+    /// The inverse of `Display`.
+    pub fn parse(stored: &[u8]) -> Option<Self> {
+        let (client, serial) = str::from_utf8(stored).ok()?.split_at_checked(16)?;
+        Some(Self {
+            client: u64::from_str_radix(client, 16).ok()?,
+            serial: u64::from_str_radix(serial, 16).ok()?,
+        })
+    }
+}
+
 /// Lower-case hexadecimal: 16 digits of `client`, then `serial`.
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
