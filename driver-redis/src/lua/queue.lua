@@ -6,8 +6,9 @@
 local lease, may_grant, channels = tonumber(ARGV[1]), ARGV[2] == '1', ARGV[3]
 
 local MARKERS = { shared = 'dl1 shared', permits = 'dl1 permits' }
--- In `leases`, with a negative score: the most permits that any request has asked for.
-local WIDEST = 'widest'
+-- Before a waiting permit request's record, for a second entry in `leases` whose score is minus its
+-- number of permits. The lowest score thus says how far back anyone can be admitted.
+local PERMITS = '#'
 
 local function now_ms()
   return math.floor(now_us() / 1000)
@@ -39,7 +40,7 @@ end
 
 local function forget(queue, leases, record)
   call('ZREM', queue, record)
-  call('ZREM', leases, record)
+  call('ZREM', leases, record, PERMITS .. record)
 end
 
 -- Drops expired records, and sharers whose lock an operator deleted. Gives the lock's value.
@@ -66,6 +67,7 @@ local function grant(lock, queue, leases, record, order, caller)
   local marker = MARKERS[mode_of(record)]
   if marker then
     call('ZADD', queue, digits(-order), record)
+    call('ZREM', leases, PERMITS .. record)
     call('SET', lock, marker, 'NX', 'PX', digits(left))
     keep_for(lock, left)
   else
@@ -81,24 +83,28 @@ end
 
 -- Grants the lock to every waiter whose turn it is.
 local function advance(lock, queue, leases, caller)
-  local value, skipped = tidy(lock, queue, leases), 0
+  local value = tidy(lock, queue, leases)
+  -- `ahead` is a lower bound, made exact only for a waiter that it would admit.
+  local after, page, ahead, widest = '0', 1, 0, nil
   while may_grant and (not value or value == MARKERS.shared or value == MARKERS.permits) do
-    local waiter = call('ZRANGEBYSCORE', queue, 0, '+inf', 'WITHSCORES', 'LIMIT', skipped, 1)
-    local record, order = waiter[1], tonumber(waiter[2])
-    if not record then break end
-    local mode, permits = mode_of(record)
-    if value and value ~= MARKERS[mode] then break end
-    local ahead = permits and call('ZCOUNT', queue, digits(-order), digits(order - 1))
-    if not permits or ahead < permits then
-      grant(lock, queue, leases, record, order, caller)
-      value = MARKERS[mode] or record
-    elseif ahead + 1 < -(call('ZSCORE', leases, WIDEST) or 0) then
-      skipped = skipped + 1
-    else
-      break
+    local waiters = call('ZRANGEBYSCORE', queue, '(' .. after, '+inf', 'WITHSCORES', 'LIMIT', 0, page)
+    for i = 1, #waiters, 2 do
+      local record, order = waiters[i], tonumber(waiters[i + 1])
+      local mode, permits = mode_of(record)
+      if value and value ~= MARKERS[mode] then return end
+      if permits and ahead < permits then
+        ahead = call('ZCOUNT', queue, digits(-order), digits(order - 1))
+      end
+      if not permits or ahead < permits then
+        grant(lock, queue, leases, record, order, caller)
+        value = MARKERS[mode] or record
+      else
+        widest = widest or -(call('ZRANGE', leases, 0, 0, 'WITHSCORES')[2] or 0)
+        if ahead + 1 >= widest then return end
+      end
+      ahead = ahead + 1
     end
-  end
-  if call('EXISTS', queue) == 0 then
-    call('DEL', leases)
+    if #waiters < 2 * page then return end
+    after, page = waiters[#waiters], 2 * page
   end
 end

@@ -41,7 +41,7 @@ end
 local function enqueue(lock, queue, leases, record, order, waits)
   local _, permits = mode_of(record)
   if permits then
-    call('ZADD', leases, 'LT', -permits, WIDEST)
+    call('ZADD', leases, -permits, PERMITS .. record)
   end
   store(queue, leases, record, order, lease)
   advance(lock, queue, leases, record)
