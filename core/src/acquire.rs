@@ -105,6 +105,7 @@ impl Wish<'_> {
         let ticket = match slot {
             Some(inherited) => inherited,
             None => {
+                let _in_order = self.turn_to_send(key, waits).await;
                 let ticket = slot.insert(self.new_ticket(key, waits).await?);
                 match ticket.enqueue().await? {
                     Placed::Granted(order) => ticket.turn = Some(Turn::new(order)),
@@ -127,6 +128,14 @@ impl Wish<'_> {
         }
         let granted = ticket.turn.is_some() && place.confirmed().await;
         Ok(if granted { Attempt::Granted } else { Attempt::Again })
+    }
+
+    /// A backend may reorder requests that are in flight together, so fair ones never are.
+    async fn turn_to_send(&self, key: &Key, waits: bool) -> Option<Seat> {
+        match (self.fair && waits).then(|| self.client.fair_lanes.join(key))? {
+            Ok(seat) => Some(seat),
+            Err(arrival) => arrival.await.ok(),
+        }
     }
 
     async fn new_ticket(&self, key: &Key, waits: bool) -> Result<Ticket> {

@@ -4,6 +4,9 @@
 //! same. One thing differs: **a blocking body cannot be stopped**. A long one should check
 //! [`Held::is_held`] between its steps, and fence its writes with the token.
 //!
+//! Whatever runs on the body's own stack re-enters its lock. That includes jobs which a
+//! work-stealing pool such as rayon runs while the body waits for it; there, use a [`Guard`].
+//!
 //! ```
 //! # fn main() -> distributelock_core::Result<()> {
 //! let locker = distributelock_core::blocking::Locker::memory();

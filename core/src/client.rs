@@ -31,6 +31,8 @@ pub(crate) struct Client {
     pub(crate) id: u64,
     pub(crate) keeper: Keeper,
     pub(crate) lanes: Arc<Lanes>,
+    /// Where fair requests wait to be sent, one at a time for each name.
+    pub(crate) fair_lanes: Arc<Lanes>,
     pub(crate) departures: Arc<Departures>,
     driver: Box<dyn Driver>,
     label: Arc<str>,
@@ -48,6 +50,7 @@ impl Client {
             id: uuid::Uuid::new_v4().as_u64_pair().1,
             keeper,
             lanes: Arc::default(),
+            fair_lanes: Arc::default(),
             departures: Arc::default(),
             driver,
             label: options.label().into(),

@@ -15,6 +15,9 @@ use crate::{Held, Locker, Result, telemetry};
 ///
 /// It dereferences to [`Held`] for the token and the loss signal. Dropping it, from any thread and
 /// with or without a runtime, sends the release without waiting for the answer.
+///
+/// A guard that re-entered the lock of a surrounding [`run`](crate::Request::run) holds it only
+/// for as long as that does.
 #[must_use = "the lock is released when the guard is dropped"]
 pub struct Guard {
     held: Held,

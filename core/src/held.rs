@@ -89,7 +89,8 @@ impl Held {
 
     /// Runs `work` as if inside [`run`](crate::Request::run), so that it re-enters this lock.
     ///
-    /// This is how a spawned task, which inherits nothing, re-enters its parent's lock.
+    /// This is how a spawned task, which inherits nothing, re-enters its parent's lock. It does not
+    /// make the parent keep the lock any longer.
     ///
     /// # Cancel safety
     ///
@@ -99,11 +100,15 @@ impl Held {
     }
 
     pub(crate) fn loss(&self) -> Option<Error> {
-        let lost =
-            |grant: &Grant| grant.place.check(grant.pass).err().map(|loss| grant.error(loss));
-        let overdue = || self.0.stop_at.filter(|stop_at| *stop_at <= Instant::now());
-        let loss = self.0.grants.iter().find_map(lost);
-        loss.or_else(|| overdue().map(|_| self.0.grants[0].error(Loss::MaxHold)))
+        self.0.grants.iter().find_map(|grant| self.check(grant).err().map(|loss| grant.error(loss)))
+    }
+
+    pub(crate) fn check(&self, grant: &Grant) -> Result<(), Loss> {
+        grant.place.check(grant.pass)?;
+        match self.0.stop_at {
+            Some(stop_at) if stop_at <= Instant::now() => Err(Loss::MaxHold),
+            _ => Ok(()),
+        }
     }
 
     pub(crate) async fn until_lost(&self) -> Error {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
+use futures_util::FutureExt;
 use tokio::runtime::{Builder, Handle, RuntimeFlavor};
 use tokio::sync::oneshot;
 
@@ -59,7 +60,11 @@ impl Keeper {
         let Some(here) = here else {
             return self.spawn_on_thread(job());
         };
-        let (work, keeper) = (job(), self.clone());
+        // A release from memory is done at once, which matters if the caller blocks next.
+        let (mut work, keeper) = (Box::pin(job()), self.clone());
+        if work.as_mut().now_or_never().is_some() {
+            return;
+        }
         let mut restart = Restart(Some(move || keeper.spawn_on_thread(job())));
         here.spawn(async move {
             work.await;

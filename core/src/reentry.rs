@@ -67,10 +67,11 @@ impl Outer {
             scopes.take_while(|scope| scope.is_visible()).find_map(|Scope { held, .. }| {
                 let grant =
                     held.grant(key).filter(|grant| grant.place.claim.owner.client == client)?;
-                if grant.place.check(grant.pass) == Err(Loss::Released) {
-                    return None;
-                }
-                Some(held.loss().map_or(Ok(()), Err).map(|()| Self {
+                let standing = match held.check(grant) {
+                    Err(Loss::Released) => return None,
+                    standing => standing.map_err(|loss| grant.error(loss)),
+                };
+                Some(standing.map(|()| Self {
                     grant: Grant::new(grant.place.clone(), grant.pass, grant.token, grant.mode),
                     gate: grant.gate.get_or_init(Arc::default).clone(),
                 }))

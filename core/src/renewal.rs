@@ -1,7 +1,9 @@
 //! The loop that keeps a session and its places alive, on the keeper.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
 
 use crate::client::Client;
@@ -46,7 +48,14 @@ async fn renew(session: &Session, sent: Instant) -> Result<()> {
     let mut places = session.places();
     places.retain(|place| place.review());
     let claims: Vec<_> = places.iter().map(|place| place.claim.clone()).collect();
-    let healths = within(session.lease().trusted_for(), session.driver.renew(&claims)).await?;
+    // A panic in a client library must cost its session, not the loop that would replace it.
+    let panicked = |_| Err(Error::new(ErrorKind::Lost, "the backend's client panicked"));
+    let renewal = AssertUnwindSafe(session.driver.renew(&claims)).catch_unwind();
+    let healths = within(
+        session.lease().trusted_for(),
+        renewal.map(|outcome| outcome.unwrap_or_else(panicked)),
+    )
+    .await?;
     session.refresh(sent);
     for (place, health) in places.iter().zip(&healths) {
         match health {

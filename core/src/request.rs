@@ -65,6 +65,9 @@ impl Request {
     }
 
     /// Takes the read side: adjacent readers enter together, and a waiting writer bars later ones.
+    ///
+    /// A writer that waits behind another writer of its own `Locker` bars them only from when that
+    /// one is done, unless it is [`fair`](Self::fair).
     pub fn shared(mut self) -> Self {
         self.shared = true;
         self

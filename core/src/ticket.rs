@@ -161,7 +161,7 @@ async fn release_for_good(place: &Place, accepted: bool) {
         if expired || session.has_ended() {
             return;
         }
-        match release_once(place).await {
+        match within(REQUEST_TIMEOUT, release_once(place)).await {
             Err(error) if accepted || error.is_transient() => sleep(pause).await,
             _ => return,
         }

@@ -2,8 +2,8 @@
 
 use std::iter;
 
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{mpsc, oneshot};
@@ -91,6 +91,11 @@ async fn serve<C: Commit>(committer: C, mut jobs: mpsc::UnboundedReceiver<Job<C>
                 let wanted = waiting.filter(|(_, caller)| !caller.is_closed());
                 let (batch, callers) = wanted.take(share.max(WORTH_SPLITTING).min(C::LIMIT)).unzip();
                 in_flight.push(answer(&committer, batch, callers));
+                if C::IN_FLIGHT > 1 && !jobs.is_empty() {
+                    // Lets this batch reach the socket alone, or the server answers both at once.
+                    in_flight.next().now_or_never();
+                    futures_lite::future::yield_now().await;
+                }
             }
         }
     }

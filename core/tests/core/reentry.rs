@@ -15,13 +15,14 @@ fn tasks_of_a_runtime_inside_a_blocking_body_do_not_reenter() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn reentering_a_partly_lost_hold_fails_instead_of_waiting_for_itself() {
+async fn reentering_a_partly_lost_hold_never_waits_for_itself() {
     let locker = Locker::memory();
     let guard = locker.lock_all(["a", "b"]).await.unwrap();
     locker.force_release("b").await.unwrap();
     guard.lost().await;
-    let nested = guard.reenter(locker.lock("a").into_future()).await;
-    assert_eq!(nested.unwrap_err().kind(), ErrorKind::Lost);
+    let nested = |name| guard.reenter(locker.lock(name).into_future());
+    assert_eq!(nested("a").await.unwrap().token(), guard.token());
+    assert_eq!(nested("b").await.unwrap_err().kind(), ErrorKind::Lost);
 }
 
 #[tokio::test(start_paused = true)]

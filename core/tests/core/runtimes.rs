@@ -20,3 +20,10 @@ async fn a_blocking_call_works_inside_a_task() {
     let ran = (0..1000).filter(|_| locker.lock("job").try_run(|_| ()).unwrap().is_some());
     assert_eq!(ran.count(), 1000);
 }
+
+#[tokio::test]
+async fn a_dropped_guard_is_released_though_the_caller_then_blocks() {
+    let locker = Locker::memory().blocking();
+    drop(locker.lock("job").acquire().unwrap());
+    assert!(locker.try_lock("job").unwrap().is_some());
+}
