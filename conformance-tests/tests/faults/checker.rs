@@ -75,8 +75,8 @@ pub(crate) fn check(history: &History) -> Vec<Violation> {
         }
     }
 
-    if history.leftovers > 0 {
-        report(Rule::NothingLeft, Moment::MAX, format!("{} records stayed", history.leftovers));
+    if let Some(leftovers) = &history.leftovers {
+        report(Rule::NothingLeft, Moment::MAX, leftovers.clone());
     }
     violations
 }

@@ -55,7 +55,7 @@ pub(crate) struct History {
     /// Each fault, and when it was over.
     pub(crate) faults: Vec<(String, Moment)>,
     /// What the server still stored once the workers, still connected, had let go of everything.
-    pub(crate) leftovers: usize,
+    pub(crate) leftovers: Option<String>,
 }
 
 impl History {

@@ -14,6 +14,7 @@ use crate::{
     },
     worker::{Job, LEAD, NAMES, Role},
 };
+use distributelock::Options;
 use distributelock_conformance::{Backend, Failure, Fault, Link};
 use fastrand::Rng;
 use std::{collections::BTreeMap, env, thread::sleep, time::Duration};
@@ -38,7 +39,9 @@ pub(crate) fn finds_nothing(target: Target) -> Outcome {
     let history = record(target, None, &blows, random)?;
     println!("{}, seed {seed}, {:.0?}: {}", target.label, now() - start, summary(&blows, &history));
     let violations = checker::check(&history);
-    let shown: Vec<_> = violations.iter().take(10).map(|found| found.describe(&history)).collect();
+    // One bug tends to break a rule over and over, so only the first of each rule is shown.
+    let firsts: BTreeMap<_, _> = violations.iter().rev().map(|found| (found.rule, found)).collect();
+    let shown: Vec<_> = firsts.values().map(|found| found.describe(&history)).collect();
     match violations.len() {
         0 => Ok(()),
         count => Err(Failure::new(format!("{count} violations:\n{}", shown.join("\n")))),
@@ -231,16 +234,22 @@ impl<'a> Run<'a> {
         (0..WORKERS).all(|worker| self.is_granted(since, |grant| grant.worker == worker))
     }
 
-    /// Returns how much stays on the server when no worker wants a lock any more.
-    fn finish(&mut self) -> Outcome<usize> {
+    /// Describes what stays on the server when no worker wants a lock any more.
+    fn finish(&mut self) -> Outcome<Option<String>> {
         self.workers.iter_mut().for_each(|worker| worker.process.finish());
         let deadline = now() + RECOVERY_LIMIT;
-        loop {
-            sleep(LEASE);
-            let leftovers = block_on(self.site.stored(SPACE))?;
-            if leftovers == 0 || now() > deadline {
-                return Ok(leftovers);
+        block_on(async {
+            loop {
+                tokio::time::sleep(LEASE).await;
+                match self.site.stored(SPACE).await? {
+                    0 => return Ok(None),
+                    _ if now() < deadline => {}
+                    count => {
+                        let observer = self.site.locker(SPACE, Options::default()).await?;
+                        return Ok(Some(format!("{count} records: {:?}", observer.list().await?)));
+                    }
+                }
             }
-        }
+        })
     }
 }

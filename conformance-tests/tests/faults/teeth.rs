@@ -71,7 +71,10 @@ fn tells_each_rule_apart() -> Outcome {
         assert_eq!(broken_rules(&History { faults, ..history(stays) }), only(Rule::Progress));
     }
 
-    assert_eq!(broken_rules(&History { leftovers: 1, ..sound }), only(Rule::NothingLeft));
+    assert_eq!(
+        broken_rules(&History { leftovers: Some("a key".into()), ..sound }),
+        only(Rule::NothingLeft)
+    );
     Ok(())
 }
 

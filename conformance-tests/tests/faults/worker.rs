@@ -78,7 +78,8 @@ pub(crate) fn main(job: &str) -> ! {
 impl Job {
     async fn connect(&self) -> Locker {
         loop {
-            let options = Options { lease: self.lease, ..Options::default() };
+            let label = Some(format!("worker {}, process {}", self.worker, process::id()));
+            let options = Options { lease: self.lease, label, ..Options::default() };
             let connected = match self.flaw {
                 None => connect(self.pairs.clone(), options).await,
                 Some(flaw) => {
