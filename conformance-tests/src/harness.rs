@@ -42,6 +42,7 @@ macro_rules! suite {
 #[must_use = "a suite does nothing until it is run"]
 pub struct Suite {
     groups: Vec<Group>,
+    side_by_side: Option<usize>,
 }
 
 /// Tests that share a backend.
@@ -83,12 +84,17 @@ impl Suite {
         self
     }
 
+    /// Sets how many tests run together, for a machine or a server that cannot take 24.
+    pub fn side_by_side(self, tests: usize) -> Self {
+        Self { side_by_side: Some(tests.max(1)), ..self }
+    }
+
     /// Runs the tests that the command line selects. `--test-threads=1` runs them one at a time;
-    /// otherwise the suite chooses how many run together.
+    /// any other number gives way to [`side_by_side`](Self::side_by_side).
     pub fn run(self) -> ExitCode {
         let mut arguments = Arguments::from_args();
         if arguments.test_threads != Some(1) {
-            arguments.test_threads = Some(SIDE_BY_SIDE);
+            arguments.test_threads = self.side_by_side.or(Some(SIDE_BY_SIDE));
         }
         self.start_backends(&arguments);
         let mut trials: Vec<_> = self.groups.into_iter().flat_map(|group| group.trials).collect();

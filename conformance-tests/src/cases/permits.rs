@@ -4,7 +4,8 @@ use super::prelude::*;
 
 cases! {
     Timed: permits_admit_exactly_their_number, waiter_enters_when_any_holder_leaves,
-        each_request_counts_by_its_own_number, dead_holders_permit_comes_back;
+        each_request_counts_by_its_own_number, refused_wide_request_changes_nothing,
+        dead_holders_permit_comes_back;
 }
 
 fn one_of_three(request: Request) -> Request {
@@ -51,6 +52,25 @@ async fn each_request_counts_by_its_own_number(stage: &Stage<'_>) -> Outcome {
     ensure_error!(now().await, Busy);
     stage.entries_settle_at(2, &client).await?;
     Ok(now().permits(3).await?.release().await?)
+}
+
+async fn refused_wide_request_changes_nothing(stage: &Stage<'_>) -> Outcome {
+    stage.require(one_of_three).await?;
+    let client = stage.client().await?;
+    let lock = || client.lock(&stage.name);
+    let guard = lock().permits(1).await?;
+    let mut waiters = Vec::new();
+    for request in std::iter::repeat_n(lock().permits(1), 20).chain([lock()]) {
+        waiters.push(stage.enqueue(&client, request).await?);
+    }
+    let wide = lock().permits(100_000).try_lock().await?;
+    ensure!(wide.is_none(), "a permit request passed an exclusive waiter");
+    ensure!(waiters[0].keeps_waiting().await, "the refusal let a waiter in");
+    guard.release().await?;
+    for waiter in waiters {
+        waiter.granted().await?.release().await?;
+    }
+    Ok(())
 }
 
 async fn dead_holders_permit_comes_back(stage: &Stage<'_>) -> Outcome {

@@ -5,6 +5,7 @@ use super::prelude::*;
 cases! {
     Harmless: release_wakes_a_waiter;
     Timed: waiter_keeps_its_place_for_ten_leases, fair_requests_enter_in_arrival_order,
+        fair_requests_sent_together_keep_their_order,
         dead_waiters_cost_one_lease, expired_waiter_queues_again, missed_hand_over_is_not_a_grant,
         racing_release_is_noticed, release_during_a_reconnect_is_noticed,
         waiter_that_gives_up_lets_nobody_in;
@@ -46,6 +47,21 @@ async fn fair_requests_enter_in_arrival_order(stage: &Stage<'_>) -> Outcome {
     for waiter in waiters {
         waiter.granted().await?.release().await?;
     }
+    Ok(())
+}
+
+/// With no pause between them they may share a batch, which must not shuffle them.
+async fn fair_requests_sent_together_keep_their_order(stage: &Stage<'_>) -> Outcome {
+    stage.require(Request::fair).await?;
+    let (client, order) = (stage.client().await?, &parking_lot::Mutex::new(Vec::new()));
+    try_join_all((0..12).map(|turn| {
+        let request = client.lock(&stage.name).fair().wait(SOON);
+        let request = if turn == 5 { request.shared() } else { request };
+        request.run(move |_| async move { order.lock().push(turn) })
+    }))
+    .await?;
+    let order = order.lock();
+    ensure!(order.is_sorted(), "they entered in the order {order:?}");
     Ok(())
 }
 

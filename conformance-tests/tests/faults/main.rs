@@ -33,10 +33,16 @@ fn main() -> ExitCode {
     if env::args().any(|argument| argument == "--write-semantics") {
         return semantics::write_page();
     }
-    let mut suite = Suite::default();
+    // Each test starts servers of its own.
+    let mut suite = Suite::default().side_by_side(6);
     for target in TARGETS {
         let name = format!("{}::fault_run", target.label);
-        suite = suite.test(&name, target.needs(), move || run::finds_nothing(target));
+        suite =
+            suite.test(&name, target.needs(), move || run::finds_nothing(target, schedule::mixed));
     }
+    let suite =
+        suite.test("zookeeper_ensemble::stalling_servers", Target::ENSEMBLE.needs(), || {
+            run::finds_nothing(Target::ENSEMBLE, schedule::stalls)
+        });
     semantics::add_tests(teeth::add_tests(suite)).run()
 }

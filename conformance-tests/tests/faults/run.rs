@@ -5,7 +5,7 @@ use crate::{
     checker::{self, RECOVERY_LIMIT},
     history::{Grant, History, Moment, What, now},
     process::{Log, Process},
-    schedule::{self, Blow, Victim},
+    schedule::{Blow, Deck, Victim},
     support::{
         Outcome, block_on,
         flawed::Flaw,
@@ -25,13 +25,13 @@ pub(crate) const LEASE: Duration = Duration::from_secs(1);
 const WORKERS: usize = 4;
 const SPACE: &str = "faults";
 
-pub(crate) fn finds_nothing(target: Target) -> Outcome {
+pub(crate) fn finds_nothing(target: Target, deck: Deck) -> Outcome {
     let seed = env::var("SEED").map_or(Ok(1), |seed| seed.parse())?;
     let mut random = Rng::with_seed(seed);
-    let mut blows = schedule::deck(target, WORKERS, &mut random);
+    let mut blows = deck(target, WORKERS, &mut random);
     let count = env::var("FAULTS").map_or(Ok(blows.len()), |count| count.parse())?;
     while blows.len() < count {
-        blows.extend(schedule::deck(target, WORKERS, &mut random));
+        blows.extend(deck(target, WORKERS, &mut random));
     }
     blows.truncate(count);
 

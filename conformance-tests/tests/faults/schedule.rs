@@ -30,8 +30,11 @@ pub(crate) enum Victim {
     Worker(usize),
 }
 
-/// Faults are dealt from shuffled decks, so that even a short run meets every kind.
-pub(crate) fn deck(target: Target, workers: usize, random: &mut Rng) -> Vec<Blow> {
+/// Faults are dealt a deck at a time, for a target and its number of workers.
+pub(crate) type Deck = fn(Target, usize, &mut Rng) -> Vec<Blow>;
+
+/// Every kind of fault, shuffled, so that even a short run meets them all.
+pub(crate) fn mixed(target: Target, workers: usize, random: &mut Rng) -> Vec<Blow> {
     let mut deck = Vec::new();
     // One length in four outlasts the lease.
     for round in 0..8 {
@@ -56,11 +59,7 @@ pub(crate) fn deck(target: Target, workers: usize, random: &mut Rng) -> Vec<Blow
         }
     }
     if let Some(topology) = target.topology {
-        deck.extend([
-            Blow::RestartServer(random.usize(..)),
-            Blow::FreezeServer(random.usize(..), LEASE.mul_f64(0.2 + random.f64())),
-            Blow::RestartLeader,
-        ]);
+        deck.extend([Blow::RestartServer(random.usize(..)), stall(random), Blow::RestartLeader]);
         deck.extend(match topology {
             Topology::RedisSentinel => Some(Blow::FailOver),
             Topology::RedisCluster => Some(Blow::MoveSlot(random.usize(..))),
@@ -70,6 +69,16 @@ pub(crate) fn deck(target: Target, workers: usize, random: &mut Rng) -> Vec<Blow
     }
     random.shuffle(&mut deck);
     deck
+}
+
+/// A stalled server can commit a write long after its client gave up on it and cleaned up through
+/// another. That takes more stalls to show than a mixed deck has.
+pub(crate) fn stalls(_: Target, _: usize, random: &mut Rng) -> Vec<Blow> {
+    (0..20).map(|_| stall(random)).collect()
+}
+
+fn stall(random: &mut Rng) -> Blow {
+    Blow::FreezeServer(random.usize(..), LEASE.mul_f64(0.2 + random.f64()))
 }
 
 impl Blow {

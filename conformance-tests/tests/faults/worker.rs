@@ -157,11 +157,12 @@ impl Job {
 }
 
 fn errand(locker: &Locker, random: &mut Rng, queue: bool) -> (Request, Kind) {
-    match random.u8(..if queue { 9 } else { 4 }) {
+    match random.u8(..if queue { 9 } else { 5 }) {
         0 | 1 => (locker.lock("stock"), Kind::Exclusive),
         2 => (locker.lock_all(["stock", "ledger"]), Kind::Exclusive),
         3 => (locker.lock("mixed"), Kind::Exclusive),
-        4 => (locker.lock("ledger").fair(), Kind::Exclusive),
+        4 if queue => (locker.lock("ledger").fair(), Kind::Exclusive),
+        4 => (locker.lock("ledger"), Kind::Exclusive),
         5 | 6 => (locker.lock("mixed").shared(), Kind::Shared),
         _ => (locker.lock("mixed").permits(PERMITS), Kind::Permit),
     }
