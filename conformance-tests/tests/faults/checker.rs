@@ -96,7 +96,8 @@ pub(crate) fn stays(history: &History) -> BTreeMap<&Grant, Moment> {
     held.map(|event| (&event.grant, event.at)).collect()
 }
 
-/// For each fault, how long each worker and each name then went without a new grant.
+/// For each fault, how long each worker and each name then went without a new grant. A later
+/// outage does not count: on a busy machine a server can take longer to start than the limit.
 pub(crate) fn recoveries(history: &History) -> Vec<Vec<(String, Duration)>> {
     let worker = |index| format!("worker {index}");
     let mut starts: BTreeMap<_, BTreeSet<_>> =
@@ -107,7 +108,11 @@ pub(crate) fn recoveries(history: &History) -> Vec<Vec<(String, Duration)>> {
         }
     }
     let after = |over: Moment| {
-        let took = |starts: &BTreeSet<Moment>| starts.range(over..).next().map(|next| *next - over);
+        let took = |starts: &BTreeSet<Moment>| {
+            let next = *starts.range(over..).next()?;
+            let outages = history.outages.iter().filter(|out| out.start >= over && out.end <= next);
+            Some(next - over - outages.map(|outage| outage.end - outage.start).sum::<Duration>())
+        };
         starts
             .iter()
             .map(|(who, starts)| (who.clone(), took(starts).unwrap_or(Duration::MAX)))

@@ -2,7 +2,7 @@
 
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 /// A reading of the machine's monotonic clock, which unlike `Instant` compares across processes.
 pub(crate) type Moment = Duration;
@@ -54,6 +54,8 @@ pub(crate) struct History {
     pub(crate) events: Vec<Event>,
     /// Each fault, and when it was over.
     pub(crate) faults: Vec<(String, Moment)>,
+    /// When a server was down or frozen.
+    pub(crate) outages: Vec<Range<Moment>>,
     /// What the server still stored once the workers, still connected, had let go of everything.
     pub(crate) leftovers: Option<String>,
 }

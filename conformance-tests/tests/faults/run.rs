@@ -57,14 +57,14 @@ pub(crate) fn record(
 ) -> Outcome<History> {
     let site = Site::start(target);
     let mut run = Run::start(&site, flaw, random)?;
-    let mut faults = Vec::new();
+    let (mut faults, mut outages) = (Vec::new(), Vec::new());
     let mut recovered = run.everyone_is_granted(now());
     for (number, blow) in blows.iter().enumerate() {
         if !recovered {
             break;
         }
-        let victim = run.strike(*blow)?;
-        let over = now();
+        let (began, victim, over) = (now(), run.strike(*blow)?, now());
+        outages.extend(victim.is_none().then_some(began..over));
         faults.push((format!("fault {number}, {blow:?} on worker {victim:?}"), over));
         recovered = match victim {
             Some(victim) => run.is_granted(over, |grant| grant.worker == victim),
@@ -82,7 +82,7 @@ pub(crate) fn record(
     }
     let leftovers = run.finish()?;
     let events = run.log.lock().clone();
-    Ok(History { workers: WORKERS, events, faults, leftovers })
+    Ok(History { workers: WORKERS, events, faults, outages, leftovers })
 }
 
 fn summary(blows: &[Blow], history: &History) -> String {

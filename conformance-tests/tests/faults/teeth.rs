@@ -71,6 +71,13 @@ fn tells_each_rule_apart() -> Outcome {
         assert_eq!(broken_rules(&History { faults, ..history(stays) }), only(Rule::Progress));
     }
 
+    let excused = History {
+        faults: vec![("a fault".into(), Duration::from_secs(2))],
+        outages: vec![Duration::from_secs(3)..Duration::from_secs(9)],
+        ..history(&[(Exclusive, 1, late, late)])
+    };
+    assert_eq!(broken_rules(&excused), BTreeSet::new());
+
     assert_eq!(
         broken_rules(&History { leftovers: Some("a key".into()), ..sound }),
         only(Rule::NothingLeft)
