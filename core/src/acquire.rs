@@ -34,10 +34,16 @@ enum Attempt {
 
 impl Wish<'_> {
     /// Takes `key`, or gives `None` if it is still busy at the deadline.
+    ///
+    /// Rarer paths are boxed here and below, because every waiter carries this future.
     pub(crate) async fn acquire(&self, key: &Key) -> Result<Option<Grant>> {
-        let Some(deadline) = self.deadline else {
-            return self.wait_for(key, &mut None).await;
-        };
+        match self.deadline {
+            Some(deadline) => Box::pin(self.acquire_by(key, deadline)).await,
+            None => self.wait_for(key, &mut None).await,
+        }
+    }
+
+    async fn acquire_by(&self, key: &Key, deadline: Instant) -> Result<Option<Grant>> {
         let mut outage = None;
         if Instant::now() < deadline
             && let Ok(outcome) = timeout_at(deadline, self.wait_for(key, &mut outage)).await
@@ -80,8 +86,7 @@ impl Wish<'_> {
         let mut pauses = None;
         loop {
             self.client.check_open()?;
-            // Boxed, so that the many tasks that only wait in a lane stay small.
-            match Box::pin(self.attempt(key, &mut seat.ticket, waits)).await {
+            match self.attempt(key, &mut seat.ticket, waits).await {
                 Ok(Attempt::Granted) => match self.occupy(std::mem::take(&mut seat))? {
                     Ok(grant) => return Ok(Some(grant)),
                     Err(unused) => seat = unused,
@@ -101,28 +106,42 @@ impl Wish<'_> {
     }
 
     /// Takes the claim in `slot`, or a new one, as far as it goes.
-    async fn attempt(&self, key: &Key, slot: &mut Option<Ticket>, waits: bool) -> Result<Attempt> {
-        let ticket = match slot {
-            Some(inherited) => inherited,
-            None => {
-                let _in_order = self.turn_to_send(key, waits).await;
-                let ticket = slot.insert(self.new_ticket(key, waits).await?);
-                match ticket.enqueue().await? {
-                    Placed::Granted(order) => ticket.turn = Some(Turn::new(order)),
-                    Placed::Queued if waits => {}
-                    Placed::Queued | Placed::Busy => return Ok(Attempt::Busy),
-                }
-                ticket
-            }
-        };
+    async fn attempt(
+        &self,
+        key: &Key,
+        slot: &mut Option<Box<Ticket>>,
+        waits: bool,
+    ) -> Result<Attempt> {
+        if slot.is_none() {
+            *slot = Box::pin(self.enqueue(key, waits)).await?;
+        }
+        match slot {
+            Some(ticket) => Box::pin(self.await_grant(ticket)).await,
+            None => Ok(Attempt::Busy),
+        }
+    }
+
+    /// Sends a new claim. `None` if it does not wait and was not granted.
+    async fn enqueue(&self, key: &Key, waits: bool) -> Result<Option<Box<Ticket>>> {
+        let _in_order = self.turn_to_send(key, waits).await;
+        let mut ticket = Box::new(self.new_ticket(key, waits).await?);
+        match ticket.enqueue().await? {
+            Placed::Granted(order) => ticket.turn = Some(Turn::new(order)),
+            Placed::Queued if waits => {}
+            Placed::Queued | Placed::Busy => return Ok(None),
+        }
+        Ok(Some(ticket))
+    }
+
+    async fn await_grant(&self, ticket: &mut Ticket) -> Result<Attempt> {
         let place = &ticket.place;
         if ticket.turn.is_none() {
             self.client.check_open()?;
-            let granted = place.session.driver.wait(&place.claim);
+            let span = || telemetry::waiting(self.client.backend, &place.claim.key);
             let order = tokio::select! {
                 biased;
                 () = place.gone() => None,
-                order = granted.instrument(telemetry::waiting(self.client.backend, key)) => order?,
+                order = place.session.driver.wait(&place.claim).instrument(span()) => order?,
             };
             ticket.turn = order.map(Turn::new);
         }
@@ -158,7 +177,7 @@ impl Wish<'_> {
 
     /// Turns a granted seat into this task's hold, or gives it back if it has just been lost.
     fn occupy(&self, mut seat: Seat) -> Result<Result<Grant, Seat>> {
-        let Some(Ticket { place, turn: Some(turn), .. }) = &mut seat.ticket else {
+        let Some(Ticket { place, turn: Some(turn), .. }) = seat.ticket.as_deref_mut() else {
             return Ok(Err(seat));
         };
         let Ok(pass) = u8::try_from(turn.passes) else {

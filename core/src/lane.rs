@@ -21,7 +21,7 @@ pub(crate) struct Lanes(Mutex<HashMap<Key, VecDeque<oneshot::Sender<Seat>>>>);
 /// The right to deal with the backend for a name. Dropping it passes it on.
 #[derive(Default)]
 pub(crate) struct Seat {
-    pub(crate) ticket: Option<Ticket>,
+    pub(crate) ticket: Option<Box<Ticket>>,
     /// `None` for a request that takes no part in local queueing.
     lane: Option<(Arc<Lanes>, Key)>,
 }
@@ -78,7 +78,7 @@ impl Seat {
     }
 
     fn pass_ticket(&mut self) {
-        if self.ticket.as_ref().is_some_and(Ticket::can_pass) {
+        if self.ticket.as_deref().is_some_and(Ticket::can_pass) {
             self.pass_on();
         }
     }

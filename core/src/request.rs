@@ -172,7 +172,7 @@ impl Request {
         &self.locker
     }
 
-    async fn acquire(self) -> Result<Guard> {
+    async fn acquire(&self) -> Result<Guard> {
         self.take().await?.map_err(|busy| {
             let cause = match self.wait {
                 Some(wait) if !wait.is_zero() => {
@@ -242,7 +242,7 @@ impl IntoFuture for Request {
     type IntoFuture = Pin<Box<dyn Future<Output = Result<Guard>> + Send>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.acquire())
+        Box::pin(async move { self.acquire().await })
     }
 }
 

@@ -78,7 +78,7 @@ impl Ticket {
     }
 
     /// Releases from the caller's own task, and leaves it to the keeper only if that fails.
-    pub(crate) async fn release(mut self) -> Result<()> {
+    pub(crate) async fn release(mut self: Box<Self>) -> Result<()> {
         if lingers_here(&self.place) {
             return Ok(());
         }

@@ -151,7 +151,7 @@ impl DistributedLock for Session {
         let lines = &self.recipes.lines;
         let stored = self.claims.lock().get(&claim.owner.serial).cloned();
         let Some(Stored::Node(node)) = stored else {
-            timeout(OUTSIDE_POLL, lines.vacated(&claim.key)).await.unwrap_or(Ok(()))?;
+            Box::pin(timeout(OUTSIDE_POLL, lines.vacated(&claim.key))).await.unwrap_or(Ok(()))?;
             return Ok(None);
         };
         lines.admitted(&claim.key, node.name().into()).await?;

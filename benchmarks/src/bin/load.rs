@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use cap::Cap;
 use distributelock::{Locker, Settings};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use testbed::Topology;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -78,7 +78,7 @@ async fn queue(locker: &Locker, rival: &Locker, fair: bool) -> Result<()> {
     let mut waiters = JoinSet::new();
     for _ in 0..WAITERS {
         let request = if fair { locker.lock("queue").fair() } else { locker.lock("queue") };
-        waiters.spawn(async { request.await?.release().await });
+        waiters.spawn(request.into_future().map_ok(drop));
     }
     sleep(locker.lease()).await;
     let each = heap(locker.lease() / 2).await.saturating_sub(before) / WAITERS;

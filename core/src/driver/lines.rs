@@ -9,6 +9,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
@@ -86,8 +87,8 @@ impl Lines {
     /// # Cancel safety
     ///
     /// Safe: the record is not touched.
-    pub async fn admitted(&self, key: &Key, id: Arc<str>) -> Result<()> {
-        self.wait(key, |state, waiter| drop(state.for_turn.insert(id, waiter))).await
+    pub fn admitted(&self, key: &Key, id: Arc<str>) -> impl Future<Output = Result<()>> + use<> {
+        outcome(self.register(key, |state, waiter| drop(state.for_turn.insert(id, waiter))))
     }
 
     /// Waits until `key` has no record.
@@ -99,8 +100,8 @@ impl Lines {
     /// # Cancel safety
     ///
     /// Safe.
-    pub async fn vacated(&self, key: &Key) -> Result<()> {
-        self.wait(key, |state, waiter| state.for_vacancy.push(waiter)).await
+    pub fn vacated(&self, key: &Key) -> impl Future<Output = Result<()>> + use<> {
+        outcome(self.register(key, |state, waiter| state.for_vacancy.push(waiter)))
     }
 
     /// How many records `key` had a moment ago, if it is being followed.
@@ -114,23 +115,29 @@ impl Lines {
         self.0.closed.send_replace(true);
     }
 
-    async fn wait(&self, key: &Key, register: impl FnOnce(&mut State, Waiter)) -> Result<()> {
-        let (waiter, outcome) = oneshot::channel();
-        {
-            let mut lines = self.0.lines.lock();
-            let line = lines.entry(key.clone()).or_insert_with(|| {
-                let line = Arc::new(Line::default());
-                self.0.runtime.spawn(self.0.clone().tend(key.clone(), line.clone()));
-                line
-            });
-            let mut state = line.0.lock();
-            state.used = true;
-            register(&mut state, waiter);
-            state.wake();
-        }
-        let closed = |_| Err(Error::new(ErrorKind::Lost, "the session has ended"));
-        outcome.await.unwrap_or_else(closed)
+    fn register(
+        &self,
+        key: &Key,
+        add: impl FnOnce(&mut State, Waiter),
+    ) -> oneshot::Receiver<Result<()>> {
+        let (waiter, woken) = oneshot::channel();
+        let mut lines = self.0.lines.lock();
+        let line = lines.entry(key.clone()).or_insert_with(|| {
+            let line = Arc::new(Line::default());
+            self.0.runtime.spawn(self.0.clone().tend(key.clone(), line.clone()));
+            line
+        });
+        let mut state = line.0.lock();
+        state.used = true;
+        add(&mut state, waiter);
+        state.wake();
+        woken
     }
+}
+
+fn outcome(woken: oneshot::Receiver<Result<()>>) -> impl Future<Output = Result<()>> {
+    let closed = |_| Err(Error::new(ErrorKind::Lost, "the session has ended"));
+    woken.map(move |outcome| outcome.unwrap_or_else(closed))
 }
 
 impl Drop for Lines {
