@@ -91,7 +91,10 @@ impl Writer {
     > {
         let mut multi = client.new_multi_writer();
         let mut created = None;
-        for write in writes {
+        // Deletes first, so that a name can be released and taken again in one write.
+        let (creates, deletes): (Vec<&Write>, _) =
+            writes.iter().partition(|write| matches!(write, Write::Create { .. }));
+        for write in deletes.into_iter().chain(creates) {
             match write {
                 Write::Create { path, prefix: Some(prefix), data } => {
                     multi.add_create(path, &[], &self.0.options(CreateMode::Container))?;
