@@ -16,6 +16,7 @@ pages! {
     guarantees: "../docs/guarantees.md",
     migrating: "../docs/migrating.md",
     observability: "../docs/observability.md",
+    performance: "../docs/performance.md",
     redis: "../docs/redis.md",
     semantics: "../docs/semantics.md",
     settings: "../docs/settings.md",
