@@ -200,7 +200,8 @@ impl Client {
     pub(crate) async fn retire(&self, session: &Arc<Session>) {
         self.sessions.write().retain(|other| !Arc::ptr_eq(other, session));
         session.nudge.notify_one();
-        let _ = timeout(REQUEST_TIMEOUT, session.driver.close()).await;
+        let _ =
+            timeout(REQUEST_TIMEOUT, session.closed.get_or_init(|| session.driver.close())).await;
     }
 
     pub(crate) fn renew_now(&self) {
@@ -225,8 +226,8 @@ impl Client {
     }
 
     pub(crate) async fn close(&self) {
-        self.stop();
         let sessions = self.sessions.read().clone();
+        self.stop();
         let mut leaving: Vec<_> = sessions.iter().flat_map(|session| session.places()).collect();
         leaving.retain(|place| !place.is_occupied());
         leaving.iter().for_each(|place| place.dismiss());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OnceCell};
 use tokio::time::Instant;
 
 use crate::Key;
@@ -18,6 +18,8 @@ pub(crate) struct Session {
     pub(crate) terms: Terms,
     /// Makes the renewal loop go round now.
     pub(crate) nudge: Notify,
+    /// Set once the driver has been closed, which the renewal loop and `close` may both ask for.
+    pub(crate) closed: OnceCell<()>,
     state: Mutex<State>,
 }
 
@@ -41,6 +43,7 @@ impl Session {
             driver,
             backend,
             nudge: Notify::new(),
+            closed: OnceCell::new(),
             state: Mutex::new(State {
                 places: BTreeMap::new(),
                 weight: 0,
@@ -103,12 +106,11 @@ impl Session {
         self.state.lock().ended = true;
     }
 
-    /// Ends the session if it has no places, and says whether this call did.
+    /// Ends the session if it has no places, and says whether it has ended.
     pub(crate) fn end_if_idle(&self) -> bool {
         let mut state = self.state.lock();
-        let idle = state.places.is_empty() && !state.ended;
-        state.ended |= idle;
-        idle
+        state.ended |= state.places.is_empty();
+        state.ended
     }
 
     fn weight(&self, key: &Key) -> usize {
