@@ -20,7 +20,6 @@ pub(crate) async fn keep_alive(client: Arc<Client>, session: Arc<Session>) {
     loop {
         let pause = if failing { lease.retry_every() } else { lease.renew_every() };
         let _ = timeout(pause.saturating_sub(sent.elapsed()), session.nudge.notified()).await;
-
         if client.can_spare(&session) && session.end_if_idle() {
             break;
         }
