@@ -149,13 +149,17 @@ impl DistributedLock for Session {
 
     async fn wait(&self, claim: &Claim) -> Result<Option<Order>> {
         let lines = &self.recipes.lines;
-        let stored = self.claims.lock().get(&claim.owner.serial).cloned();
-        let Some(Stored::Node(node)) = stored else {
+        let turn = match self.claims.lock().get(&claim.owner.serial) {
+            Some(Stored::Node(node)) => {
+                Some((lines.admitted(&claim.key, node.name().into()), node.order))
+            }
+            _ => None,
+        };
+        let Some((admitted, order)) = turn else {
             Box::pin(timeout(OUTSIDE_POLL, lines.vacated(&claim.key))).await.unwrap_or(Ok(()))?;
             return Ok(None);
         };
-        lines.admitted(&claim.key, node.name().into()).await?;
-        Ok(Some(node.order))
+        admitted.await.map(|()| Some(order))
     }
 
     async fn release(&self, claim: &Claim, _linger: Duration) -> Result<()> {

@@ -193,11 +193,13 @@ pub struct Line(Mutex<State>);
 impl Line {
     /// Applies changes that happened together, and wakes the waiters whose turn it is.
     pub fn apply(&self, changes: impl IntoIterator<Item = Change>) {
-        let mut state = self.0.lock();
+        let state = &mut *self.0.lock();
         let copy = state.copy.get_or_insert_default();
         for change in changes {
             match change {
                 Change::Joined { id, rank, mode } => {
+                    // A waiter and its record share one allocation of the id.
+                    let id = state.for_turn.get_key_value(&id).map_or(id, |(own, _)| own.clone());
                     copy.remove(&id);
                     copy.ranks.insert(id.clone(), rank);
                     copy.queue.insert((rank, id), mode, ());
