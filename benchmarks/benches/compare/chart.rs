@@ -8,7 +8,7 @@ const DECADE: f64 = 120.0;
 const ROW: usize = 22;
 
 /// One bar for each of A to E on each backend that has peers, on a logarithmic scale.
-pub fn svg(outcomes: &[Outcome]) -> String {
+pub(crate) fn svg(outcomes: &[Outcome]) -> String {
     let main = outcomes.iter().filter(|outcome| outcome.title.find(':') == Some(1));
     let mut bars: Vec<_> = main
         .filter_map(|outcome| Some((outcome, outcome.against_best_peer(outcome.rows.first()?)?)))

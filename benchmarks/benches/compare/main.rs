@@ -1,10 +1,17 @@
 //! Times this library beside its peers, and prints a Markdown table.
 
+mod chart;
+mod contenders;
+mod measure;
+mod plan;
+mod report;
+mod workload;
+
 use std::path::PathBuf;
 
-use benchmarks::plan::Plan;
-use benchmarks::{chart, report};
 use clap::Parser;
+
+use crate::plan::Plan;
 
 /// Starts the servers, and times distributelock beside its peers and the bare protocols.
 #[derive(Parser)]
@@ -14,6 +21,9 @@ struct Arguments {
     /// Also draw workloads A to E to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
+    /// Passed by `cargo bench`
+    #[arg(long, hide = true)]
+    bench: bool,
 }
 
 fn main() -> anyhow::Result<()> {

@@ -18,7 +18,7 @@ use crate::workload::{A, B, C, D, E, Names, Workload};
 
 /// What to run, and for how long.
 #[derive(clap::Args)]
-pub struct Plan {
+pub(crate) struct Plan {
     /// Only these backends: redis, zookeeper, etcd, file, cluster
     #[arg(long, value_delimiter = ',', default_value = "redis,zookeeper,etcd,file,cluster")]
     backends: Vec<String>,
@@ -90,7 +90,7 @@ impl Plan {
     /// # Errors
     ///
     /// If a contender fails, or lets in more holders than it may.
-    pub fn run(&self, report: &mut dyn FnMut(Outcome)) -> Result<()> {
+    pub(crate) fn run(&self, report: &mut dyn FnMut(Outcome)) -> Result<()> {
         for backend in &self.backends {
             let mut arena = Arena { plan: self, backend, report };
             let start = |topology: Topology| topology.setup().untuned().start();

@@ -17,7 +17,7 @@ pub(crate) struct CommandLine {
 }
 
 impl CommandLine {
-    /// Builds the command, which lands beside this program.
+    /// Builds the command, which lands one folder above this program.
     pub(crate) fn build(settings: Pairs) -> Result<Self> {
         let build =
             ["build", "--quiet", "--release", "-p", "distributelock-cli", "--features", "etcd"];
@@ -26,7 +26,7 @@ impl CommandLine {
             .current_dir(env!("CARGO_MANIFEST_DIR"))
             .status()?;
         ensure!(status.success(), "cannot build the command line");
-        let binary = env::current_exe()?.with_file_name("distributelock");
+        let binary = env::current_exe()?.with_file_name("../distributelock");
         Ok(Self { binary, environment: testbed::to_env(settings) })
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::workload::Sample;
 
 /// The head of the table that outcomes are displayed as rows of.
-pub const HEAD: &str = "\
+pub(crate) const HEAD: &str = "\
 | Backend | Workload | Contender | Per second | Against best peer | Wait p50 | Wait p99 | Clients' shares, % |
 | --- | --- | --- | ---: | ---: | ---: | ---: | --- |";
 
@@ -23,7 +23,7 @@ pub(crate) struct Row {
 }
 
 /// Each contender's median run of one workload on one backend.
-pub struct Outcome {
+pub(crate) struct Outcome {
     pub(crate) backend: String,
     pub(crate) title: &'static str,
     pub(crate) rows: Vec<Row>,

@@ -23,7 +23,7 @@ const CONCURRENCY: usize = 512;
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let only = std::env::args().nth(1);
+    let only = std::env::args().skip(1).find(|argument| argument != "--bench");
     println!("| Backend | Load | Time | Client heap |\n| --- | --- | ---: | ---: |");
     for topology in [Topology::Redis, Topology::ZooKeeper, Topology::Etcd] {
         if only.as_deref().is_some_and(|only| only != topology.backend()) {

@@ -12,7 +12,8 @@ use super::Contender;
 use crate::measure::unique_prefix;
 use crate::workload::{QUEUEING_TIME, Sample, Workload};
 
-const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/contenders/Curator.java");
+const PROGRAM: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/benches/compare/contenders/Curator.java");
 
 /// The JVM ends when its input is closed.
 pub(crate) struct Curator(RefCell<(ChildStdin, BufReader<ChildStdout>)>);
