@@ -128,7 +128,9 @@ impl Wish<'_> {
         match ticket.enqueue().await? {
             Placed::Granted(order) => ticket.turn = Some(Turn::new(order)),
             Placed::Queued if waits => {}
-            Placed::Queued | Placed::Busy => return Ok(None),
+            // Awaited, or the refused claim could be in a rival's way after this call has returned.
+            Placed::Queued => return ticket.release().await.map(|()| None),
+            Placed::Busy => return Ok(None),
         }
         Ok(Some(ticket))
     }
