@@ -5,7 +5,6 @@
 //! hand-over needs no request at all.
 
 use std::collections::HashMap;
-use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,9 +14,10 @@ use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{sleep, timeout};
 
-use super::{Queue, async_trait};
+use super::async_trait;
+use super::line::{Line, State, Waiter};
 use crate::timing::backoff;
-use crate::{Error, ErrorKind, Key, Mode, Result};
+use crate::{Error, ErrorKind, Key, Result};
 
 /// A name stays watched for one to two of these after its last waiter, ready for the next.
 const IDLE: Duration = Duration::from_millis(250);
@@ -36,22 +36,6 @@ pub trait Follow: Send + Sync + 'static {
     ///
     /// Dropping it must end the watch.
     async fn follow(&self, key: &Key, line: &Line) -> Result<()>;
-}
-
-/// A change of one name's queue. Records are known by an id that is unique within the name.
-#[derive(Clone, Debug)]
-pub enum Change {
-    /// A record exists.
-    Joined {
-        /// The record.
-        id: Arc<str>,
-        /// Its place: lower is earlier.
-        rank: i64,
-        /// How it shares the name.
-        mode: Mode,
-    },
-    /// The record with this id is gone.
-    Left(Arc<str>),
 }
 
 /// The queues that one session waits on.
@@ -88,7 +72,26 @@ impl Lines {
     ///
     /// Safe: the record is not touched.
     pub fn admitted(&self, key: &Key, id: Arc<str>) -> impl Future<Output = Result<()>> + use<> {
-        outcome(self.register(key, |state, waiter| drop(state.for_turn.insert(id, waiter))))
+        self.admitted_from(key, id, i64::MIN)
+    }
+
+    /// [`admitted`](Self::admitted) for a driver that uses an id again: a record below `rank` is an
+    /// earlier one, whose removal has yet to be seen.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Follow::follow`] that do not pass.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe: the record is not touched.
+    pub fn admitted_from(
+        &self,
+        key: &Key,
+        id: Arc<str>,
+        rank: i64,
+    ) -> impl Future<Output = Result<()>> + use<> {
+        outcome(self.register(key, |state, waiter| state.await_turn(id, rank, waiter)))
     }
 
     /// Waits until `key` has no record.
@@ -101,13 +104,13 @@ impl Lines {
     ///
     /// Safe.
     pub fn vacated(&self, key: &Key) -> impl Future<Output = Result<()>> + use<> {
-        outcome(self.register(key, |state, waiter| state.for_vacancy.push(waiter)))
+        outcome(self.register(key, State::await_vacancy))
     }
 
     /// How many records `key` had a moment ago, if it is being followed.
     pub fn len(&self, key: &Key) -> Option<usize> {
         let lines = self.0.lines.lock();
-        lines.get(key)?.0.lock().copy.as_ref().map(|copy| copy.queue.len())
+        lines.get(key)?.0.lock().len()
     }
 
     /// Ends every watch.
@@ -127,10 +130,7 @@ impl Lines {
             self.0.runtime.spawn(self.0.clone().tend(key.clone(), line.clone()));
             line
         });
-        let mut state = line.0.lock();
-        state.used = true;
-        add(&mut state, waiter);
-        state.wake();
+        add(&mut line.0.lock(), waiter);
         woken
     }
 }
@@ -160,7 +160,7 @@ impl Shared {
         let mut pauses = backoff();
         loop {
             let outcome = timeout(self.reread_every, self.source.follow(key, line)).await;
-            if line.0.lock().copy.take().is_some() {
+            if line.0.lock().discard_copy() {
                 pauses = backoff();
             }
             match outcome {
@@ -183,89 +183,5 @@ impl Shared {
                 return;
             }
         }
-    }
-}
-
-/// A session's copy of one name's queue.
-#[derive(Default)]
-pub struct Line(Mutex<State>);
-
-impl Line {
-    /// Applies changes that happened together, and wakes the waiters whose turn it is.
-    pub fn apply(&self, changes: impl IntoIterator<Item = Change>) {
-        let state = &mut *self.0.lock();
-        let copy = state.copy.get_or_insert_default();
-        for change in changes {
-            match change {
-                Change::Joined { id, rank, mode } => {
-                    // A waiter and its record share one allocation of the id.
-                    let id = state.for_turn.get_key_value(&id).map_or(id, |(own, _)| own.clone());
-                    copy.remove(&id);
-                    copy.ranks.insert(id.clone(), rank);
-                    copy.queue.insert((rank, id), mode, ());
-                }
-                Change::Left(id) => copy.remove(&id),
-            }
-        }
-        state.wake();
-    }
-}
-
-type Waiter = oneshot::Sender<Result<()>>;
-
-#[derive(Default)]
-struct State {
-    /// `None` until the first read, and after a break.
-    copy: Option<QueueCopy>,
-    for_turn: HashMap<Arc<str>, Waiter>,
-    for_vacancy: Vec<Waiter>,
-    used: bool,
-}
-
-#[derive(Default)]
-struct QueueCopy {
-    queue: Queue<(i64, Arc<str>)>,
-    ranks: HashMap<Arc<str>, i64>,
-}
-
-impl QueueCopy {
-    fn remove(&mut self, id: &str) {
-        if let Some((id, rank)) = self.ranks.remove_entry(id) {
-            self.queue.remove(&(rank, id));
-        }
-    }
-}
-
-impl State {
-    fn wake(&mut self) {
-        let Some(copy) = &self.copy else { return };
-        if copy.queue.is_empty() {
-            for waiter in self.for_vacancy.drain(..) {
-                let _ = waiter.send(Ok(()));
-            }
-        }
-        for ((_, id), ()) in copy.queue.admitted() {
-            if self.for_turn.is_empty() {
-                break;
-            }
-            if let Some(waiter) = self.for_turn.remove(id) {
-                let _ = waiter.send(Ok(()));
-            }
-        }
-    }
-
-    fn fail(&mut self, error: &Error) {
-        let for_turn = self.for_turn.drain().map(|(_, waiter)| waiter);
-        for waiter in for_turn.chain(self.for_vacancy.drain(..)) {
-            let _ = waiter.send(Err(error.clone()));
-        }
-    }
-
-    /// Whether nobody has waited since the last call.
-    fn is_idle(&mut self) -> bool {
-        self.for_turn.retain(|_, waiter| !waiter.is_closed());
-        self.for_vacancy.retain(|waiter| !waiter.is_closed());
-        let waiting = !self.for_turn.is_empty() || !self.for_vacancy.is_empty();
-        !mem::replace(&mut self.used, waiting) && !waiting
     }
 }

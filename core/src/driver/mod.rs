@@ -6,6 +6,7 @@
 
 mod batch;
 mod claim;
+mod line;
 mod lines;
 mod queue;
 
@@ -16,7 +17,8 @@ pub use async_trait::async_trait;
 
 pub use self::batch::{Batcher, Commit, LocalBatchers};
 pub use self::claim::{Claim, Note, Owner, Record};
-pub use self::lines::{Change, Follow, Line, Lines};
+pub use self::line::{Change, Line};
+pub use self::lines::{Follow, Lines};
 pub use self::queue::Queue;
 pub use crate::timing::{REQUEST_TIMEOUT, within};
 use crate::{Error, ErrorKind, Key, Result};

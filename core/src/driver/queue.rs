@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::iter;
 
 use super::{Note, Record};
 use crate::Mode;
@@ -6,14 +7,18 @@ use crate::Mode;
 /// One name's requests in order of position `P`, each with a value `T`, and the grant rule.
 #[derive(Debug)]
 pub struct Queue<P, T = ()> {
-    requests: BTreeMap<P, (Mode, T)>,
+    /// The holders at the head that [`announce`](Self::announce) has told of. They are kept apart
+    /// so that a change costs no more where many share the name.
+    announced: BTreeMap<P, (Mode, T)>,
+    /// Everyone behind those.
+    rest: BTreeMap<P, (Mode, T)>,
     /// The most permits that any request has asked for: no one further back can be admitted.
     widest: u32,
 }
 
 impl<P, T> Default for Queue<P, T> {
     fn default() -> Self {
-        Self { requests: BTreeMap::new(), widest: 0 }
+        Self { announced: BTreeMap::new(), rest: BTreeMap::new(), widest: 0 }
     }
 }
 
@@ -24,22 +29,44 @@ impl<P: Ord, T> Queue<P, T> {
     /// - shared: only shared requests are ahead;
     /// - `n` permits: fewer than `n` requests are ahead, all of them permit requests.
     pub fn admitted(&self) -> impl Iterator<Item = (&P, &T)> {
-        let first = self.requests.values().next().map(|(mode, _)| *mode);
-        let widest = self.widest;
-        (0..)
-            .zip(&self.requests)
+        let announced = self.announced.iter().map(|(position, (_, value))| (position, value));
+        announced.chain(self.admitted_of_rest().map(|(_, position, value)| (position, value)))
+    }
+
+    /// Whether the request at `position` holds the lock.
+    pub fn admits(&self, position: &P) -> bool {
+        self.announced.contains_key(position)
+            || self.admitted_of_rest().any(|(_, admitted, _)| admitted == position)
+    }
+
+    /// Calls `tell` for each request that has come to hold the lock since the last call, and
+    /// perhaps again for one that held it before.
+    pub fn announce(&mut self, mut tell: impl FnMut(&P, &T)) {
+        let mut at_the_head = 0;
+        for (index, position, value) in self.admitted_of_rest() {
+            at_the_head += usize::from(index == at_the_head);
+            tell(position, value);
+        }
+        self.announced.extend(iter::from_fn(|| self.rest.pop_first()).take(at_the_head));
+    }
+
+    /// With their indexes in `rest`.
+    fn admitted_of_rest(&self) -> impl Iterator<Item = (usize, &P, &T)> {
+        let first = self.requests().next().map(|(_, (mode, _))| *mode);
+        let (skipped, widest) = (self.announced.len(), self.widest as usize);
+        (skipped..)
+            .zip(&self.rest)
             .take_while(move |(ahead, (_, (mode, _)))| match (first, mode) {
                 (Some(Mode::Shared), Mode::Shared) => true,
                 (Some(Mode::Permits(_)), Mode::Permits(_)) => *ahead < widest,
                 _ => *ahead == 0,
             })
-            .filter(|(ahead, (_, (mode, _)))| !matches!(mode, Mode::Permits(n) if n <= ahead))
-            .map(|(_, (position, (_, value)))| (position, value))
+            .filter(|(ahead, (_, (mode, _)))| !matches!(*mode, Mode::Permits(n) if n as usize <= *ahead))
+            .map(move |(ahead, (position, (_, value)))| (ahead - skipped, position, value))
     }
 
-    /// Whether the request at `position` holds the lock.
-    pub fn admits(&self, position: &P) -> bool {
-        self.admitted().any(|(admitted, _)| admitted == position)
+    fn requests(&self) -> impl Iterator<Item = (&P, &(Mode, T))> {
+        self.announced.iter().chain(&self.rest)
     }
 
     /// Adds a request.
@@ -47,23 +74,26 @@ impl<P: Ord, T> Queue<P, T> {
         if let Mode::Permits(count) = mode {
             self.widest = self.widest.max(count);
         }
-        self.requests.insert(position, (mode, value));
+        self.rest.extend(self.announced.split_off(&position));
+        self.rest.insert(position, (mode, value));
     }
 
     /// Removes a request.
     pub fn remove(&mut self, position: &P) -> Option<T> {
-        self.requests.remove(position).map(|(_, value)| value)
+        let request = self.announced.remove(position).or_else(|| self.rest.remove(position));
+        request.map(|(_, value)| value)
     }
 
     /// A request's value.
     pub fn get_mut(&mut self, position: &P) -> Option<&mut T> {
-        self.requests.get_mut(position).map(|(_, value)| value)
+        let request = self.announced.get_mut(position).or_else(|| self.rest.get_mut(position));
+        request.map(|(_, value)| value)
     }
 
     /// Every request in order, with whether it holds the lock.
     pub fn iter(&self) -> impl Iterator<Item = (&P, &T, bool)> {
         let mut admitted = self.admitted().peekable();
-        self.requests.iter().map(move |(position, (_, value))| {
+        self.requests().map(move |(position, (_, value))| {
             let holding = admitted.next_if(|(next, _)| *next == position).is_some();
             (position, value, holding)
         })
@@ -71,12 +101,12 @@ impl<P: Ord, T> Queue<P, T> {
 
     /// The number of holders and waiters.
     pub fn len(&self) -> usize {
-        self.requests.len()
+        self.announced.len() + self.rest.len()
     }
 
     /// Whether the name is free.
     pub fn is_empty(&self) -> bool {
-        self.requests.is_empty()
+        self.len() == 0
     }
 }
 
@@ -103,6 +133,8 @@ impl Record {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use Mode::{Exclusive, Permits, Shared};
 
     use super::*;
@@ -124,5 +156,41 @@ mod tests {
             let admitted: Vec<_> = queue.admitted().map(|(at, ())| *at).collect();
             assert_eq!(admitted, holders, "{modes:?}");
         }
+    }
+
+    #[test]
+    fn announcing_changes_no_grant_and_misses_none() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut queue, mut told) = (Queue::<u8>::default(), BTreeSet::new());
+        let mut requests = BTreeMap::new();
+        for round in 0..20_000 {
+            let position = random.u8(..8);
+            if requests.remove(&position).is_some() {
+                queue.remove(&position);
+                told.remove(&position);
+            } else {
+                let usual = [Shared, Permits(random.u32(1..5))][round / 500 % 2];
+                let mode = if random.u8(..10) == 0 { Exclusive } else { usual };
+                requests.insert(position, mode);
+                queue.insert(position, mode, ());
+            }
+            let plain: Queue<u8> = requests.iter().map(|(at, mode)| (*at, *mode, ())).collect();
+            queue.announce(|position, ()| {
+                assert!(plain.admits(position), "{position} of {requests:?}");
+                told.insert(*position);
+            });
+            assert!(queue.iter().eq(plain.iter()), "{requests:?}");
+            assert!(plain.admitted().all(|(position, ())| told.contains(position)), "{requests:?}");
+        }
+    }
+
+    #[test]
+    fn each_of_many_readers_is_announced_once() {
+        let (mut queue, mut announcements) = (Queue::<u32>::default(), 0);
+        for position in 0..1000 {
+            queue.insert(position, Shared, ());
+            queue.announce(|_, ()| announcements += 1);
+        }
+        assert_eq!(announcements, 1000);
     }
 }

@@ -43,6 +43,7 @@ impl Table {
         };
         let queue = self.queues.entry(claim.key.clone()).or_default();
         queue.insert(self.last_order, claim.note.mode, slot);
+        queue.announce(|_, _| {});
         self.orders.insert(claim.owner, self.last_order);
         self.renew(claim, expiry);
     }
@@ -131,7 +132,7 @@ impl Table {
         if let Some(expiry) = slot.expiry {
             self.expiries.remove(&(expiry, order));
         }
-        queue.admitted().for_each(|(_, holder)| holder.woken.notify_one());
+        queue.announce(|_, holder| holder.woken.notify_one());
         if queue.is_empty() {
             self.queues.remove(key);
         }

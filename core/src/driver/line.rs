@@ -1,0 +1,161 @@
+//! A session's copy of one name's queue, and its waiters on that name.
+
+use std::collections::HashMap;
+use std::mem;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::Queue;
+use crate::{Error, Mode, Result};
+
+/// A change of one name's queue. Records are known by an id that is unique within the name.
+#[derive(Clone, Debug)]
+pub enum Change {
+    /// A record exists.
+    Joined {
+        /// The record.
+        id: Arc<str>,
+        /// Its place: lower is earlier.
+        rank: i64,
+        /// How it shares the name.
+        mode: Mode,
+    },
+    /// The record with this id is gone.
+    Left(Arc<str>),
+}
+
+/// A session's copy of one name's queue.
+#[derive(Default)]
+pub struct Line(pub(super) Mutex<State>);
+
+impl Line {
+    /// Applies changes that happened together, and wakes the waiters whose turn it is.
+    pub fn apply(&self, changes: impl IntoIterator<Item = Change>) {
+        let state = &mut *self.0.lock();
+        let copy = state.copy.get_or_insert_default();
+        for change in changes {
+            match change {
+                Change::Joined { id, rank, mode } => {
+                    // A waiter and its record share one allocation of the id.
+                    let id = state.for_turn.get_key_value(&id).map_or(id, |(own, _)| own.clone());
+                    copy.remove(&id);
+                    copy.ranks.insert(id.clone(), rank);
+                    copy.queue.insert((rank, id), mode, ());
+                }
+                Change::Left(id) => copy.remove(&id),
+            }
+        }
+        copy.queue.announce(|(rank, id), ()| {
+            if state.for_turn.get(id).is_some_and(|(lowest, _)| rank >= lowest) {
+                state.for_turn.remove(id).into_iter().for_each(|(_, waiter)| wake(waiter));
+            }
+        });
+        if copy.queue.is_empty() {
+            state.for_vacancy.drain(..).for_each(wake);
+        }
+    }
+}
+
+pub(super) type Waiter = oneshot::Sender<Result<()>>;
+
+fn wake(waiter: Waiter) {
+    let _ = waiter.send(Ok(()));
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// `None` until the first read, and after a break.
+    copy: Option<QueueCopy>,
+    /// Each with the lowest rank that its record can have.
+    for_turn: HashMap<Arc<str>, (i64, Waiter)>,
+    for_vacancy: Vec<Waiter>,
+    used: bool,
+}
+
+#[derive(Default)]
+struct QueueCopy {
+    queue: Queue<(i64, Arc<str>)>,
+    ranks: HashMap<Arc<str>, i64>,
+}
+
+impl QueueCopy {
+    fn remove(&mut self, id: &str) {
+        if let Some((id, rank)) = self.ranks.remove_entry(id) {
+            self.queue.remove(&(rank, id));
+        }
+    }
+
+    fn admits(&self, id: &Arc<str>, lowest: i64) -> bool {
+        self.ranks
+            .get(id)
+            .is_some_and(|&rank| rank >= lowest && self.queue.admits(&(rank, id.clone())))
+    }
+}
+
+impl State {
+    pub(super) fn await_turn(&mut self, id: Arc<str>, lowest: i64, waiter: Waiter) {
+        self.used = true;
+        match &self.copy {
+            Some(copy) if copy.admits(&id, lowest) => wake(waiter),
+            _ => drop(self.for_turn.insert(id, (lowest, waiter))),
+        }
+    }
+
+    pub(super) fn await_vacancy(&mut self, waiter: Waiter) {
+        self.used = true;
+        match self.len() {
+            Some(0) => wake(waiter),
+            _ => self.for_vacancy.push(waiter),
+        }
+    }
+
+    pub(super) fn len(&self) -> Option<usize> {
+        self.copy.as_ref().map(|copy| copy.queue.len())
+    }
+
+    /// Says whether there was one.
+    pub(super) fn discard_copy(&mut self) -> bool {
+        self.copy.take().is_some()
+    }
+
+    pub(super) fn fail(&mut self, error: &Error) {
+        let for_turn = self.for_turn.drain().map(|(_, (_, waiter))| waiter);
+        for waiter in for_turn.chain(self.for_vacancy.drain(..)) {
+            let _ = waiter.send(Err(error.clone()));
+        }
+    }
+
+    /// Whether nobody has waited since the last call.
+    pub(super) fn is_idle(&mut self) -> bool {
+        self.for_turn.retain(|_, (_, waiter)| !waiter.is_closed());
+        self.for_vacancy.retain(|waiter| !waiter.is_closed());
+        let waiting = !self.for_turn.is_empty() || !self.for_vacancy.is_empty();
+        !mem::replace(&mut self.used, waiting) && !waiting
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn joined(id: &str, rank: i64) -> Change {
+        Change::Joined { id: id.into(), rank, mode: Mode::Exclusive }
+    }
+
+    #[test]
+    fn an_earlier_record_with_the_same_id_admits_nobody() {
+        // The copy lags: it has, or is about to get, the record that held the id before.
+        for seen_already in [true, false] {
+            let (line, (waiter, mut woken)) = (Line::default(), oneshot::channel());
+            line.apply(seen_already.then(|| joined("mine", 1)));
+            line.0.lock().await_turn("mine".into(), 4, waiter);
+            line.apply([joined("mine", 1)]);
+            line.apply([joined("rival", 2), Change::Left("mine".into()), joined("mine", 4)]);
+            assert!(woken.try_recv().is_err());
+            line.apply([Change::Left("rival".into())]);
+            assert!(matches!(woken.try_recv(), Ok(Ok(()))));
+        }
+    }
+}
