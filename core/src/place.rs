@@ -75,13 +75,14 @@ impl Loss {
 }
 
 impl Place {
-    pub(crate) fn new(claim: Claim, session: Arc<Session>) -> Self {
+    /// The lease that will keep the claim's record starts no earlier than `refreshed`.
+    pub(crate) fn new(claim: Claim, session: Arc<Session>, refreshed: Instant) -> Self {
         Self {
             claim,
             session,
             state: Mutex::new(State {
                 stage: Stage::Placing,
-                refreshed: Instant::now(),
+                refreshed,
                 keep_until: None,
                 seat: None,
                 ended: false,
@@ -92,13 +93,9 @@ impl Place {
 
     /// `enqueue` was answered: renewal takes over.
     pub(crate) fn stored(&self) {
-        // A record under a session's lease is only as fresh as the session.
-        let shares_lease = self.session.terms.expiry == Expiry::PerSession;
-        let inherited = shares_lease.then(|| self.session.refreshed());
         let mut state = self.state.lock();
         if let Stage::Placing = state.stage {
             state.stage = Stage::Stored;
-            state.refreshed = inherited.unwrap_or(state.refreshed);
         }
     }
 

@@ -8,7 +8,7 @@ use tokio::sync::{Notify, OnceCell};
 use tokio::time::Instant;
 
 use crate::Key;
-use crate::driver::{Claim, DistributedLock, Terms};
+use crate::driver::{Claim, DistributedLock, Expiry, Terms};
 use crate::place::Place;
 use crate::timing::Lease;
 
@@ -73,7 +73,10 @@ impl Session {
         if state.ended || (state.weight + weight > room && !state.places.is_empty()) {
             return None;
         }
-        let place = Arc::new(Place::new(claim.clone(), self.clone()));
+        // A record under a session's lease is only as fresh as the session was before it was sent.
+        let shares_lease = self.terms.expiry == Expiry::PerSession;
+        let refreshed = if shares_lease { state.refreshed } else { Instant::now() };
+        let place = Arc::new(Place::new(claim.clone(), self.clone(), refreshed));
         state.weight += weight;
         state.places.insert(claim.owner.serial, place.clone());
         Some(place)

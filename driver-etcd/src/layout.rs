@@ -1,8 +1,10 @@
-//! The names of keys: `<root>/<name>/<owner>`, as `etcdctl lock <root>/<name>` has them.
+//! The names of keys: `<root>/<name>/<id>`, as `etcdctl lock <root>/<name>` has them.
 
 use distributelock_core::Key;
-use distributelock_core::driver::{Claim, Note, Owner, Record};
+use distributelock_core::driver::{Note, Record};
 use etcd_client::KeyValue;
+
+use crate::ledger::Id;
 
 pub(crate) struct Layout {
     /// With its closing slash.
@@ -15,8 +17,8 @@ impl Layout {
         [&self.root, &*key.segment(), "/"].concat()
     }
 
-    pub(crate) fn path(&self, claim: &Claim) -> String {
-        format!("{}{}/{}", self.root, claim.key.segment(), claim.owner)
+    pub(crate) fn path(&self, key: &Key, id: Id) -> String {
+        format!("{}{}/{id}", self.root, key.segment())
     }
 
     /// The stored keys as records, each name's in queue order.
@@ -38,9 +40,4 @@ impl Layout {
             note: Note::parse(stored.value()),
         })
     }
-}
-
-/// The serial number in the path of one of this session's keys.
-pub(crate) fn serial_of(path: &[u8]) -> Option<u64> {
-    Some(Owner::parse(path.rsplit(|&byte| byte == b'/').next()?)?.serial)
 }

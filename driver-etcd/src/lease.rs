@@ -1,12 +1,10 @@
-//! The session's lease, and the short ones that keep a key for the rest of its `min_hold`.
+//! The requests that concern one lease.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use distributelock_core::Result;
 use distributelock_core::driver::REQUEST_TIMEOUT;
-use etcd_client::{Compare, CompareOp, LeaseTimeToLiveOptions, PutOptions, Txn, TxnOp};
-use tokio::time::{Instant, sleep_until};
+use etcd_client::{LeaseTimeToLiveOptions, PutOptions, TxnOp};
 
 use crate::remote::{Connection, Remote};
 
@@ -28,61 +26,32 @@ impl Lease {
         })
     }
 
-    /// Restarts the lease, and gives the keys that are attached to it.
-    pub(crate) async fn renew(self, connection: &Connection) -> Result<Vec<Vec<u8>>> {
-        let mut leases = connection.client.lease_client();
-        // A silent member must be left in time to renew through the next.
-        let patience = REQUEST_TIMEOUT.min(self.granted / 5);
+    /// For each request of a renewal: a silent member must be left in time to renew through the next.
+    pub(crate) fn patience(self) -> Duration {
+        REQUEST_TIMEOUT.min(self.granted / 5)
+    }
+
+    pub(crate) async fn keep_alive(self, connection: &Connection) -> Result<()> {
         // Opening the stream renews once, and fails if the lease is gone.
-        connection.answer(patience, leases.keep_alive(self.id)).await?;
+        let mut leases = connection.client.lease_client();
+        connection.answer(self.patience(), leases.keep_alive(self.id)).await.map(drop)
+    }
+
+    /// The keys that are attached to it, as far as the leader has applied its log.
+    pub(crate) async fn keys(self, connection: &Connection) -> Result<Vec<Vec<u8>>> {
+        let mut leases = connection.client.lease_client();
         let listing = leases.time_to_live(self.id, Some(LeaseTimeToLiveOptions::new().with_keys()));
-        Ok(connection.answer(patience, listing).await?.keys().to_vec())
+        Ok(connection.answer(self.patience(), listing).await?.keys().to_vec())
     }
 
     pub(crate) async fn revoke(self, remote: &Remote) -> Result<()> {
         let connection = remote.connection().await?;
-        connection
-            .answer(REQUEST_TIMEOUT, connection.client.lease_client().revoke(self.id))
-            .await
-            .map(drop)
+        let mut leases = connection.client.lease_client();
+        connection.answer(REQUEST_TIMEOUT, leases.revoke(self.id)).await.map(drop)
     }
 
-    /// Runs `operation` if the key at `path` is attached to this lease.
-    pub(crate) async fn if_attached(
-        self,
-        connection: &Connection,
-        path: &[u8],
-        operation: TxnOp,
-    ) -> Result<bool> {
-        let txn = Txn::new()
-            .when([Compare::lease(path, CompareOp::Equal, self.id)])
-            .and_then([operation]);
-        Ok(connection
-            .answer(REQUEST_TIMEOUT, connection.client.kv_client().txn(txn))
-            .await?
-            .succeeded())
-    }
-
-    /// Moves a key to a lease of its own that nobody renews. It keeps its create revision.
-    pub(crate) async fn linger(
-        self,
-        remote: &Arc<Remote>,
-        path: &str,
-        time: Duration,
-    ) -> Result<()> {
-        let (end, connection) = (Instant::now() + time, remote.connection().await?);
-        let own = Self::grant(&connection, time).await?;
-        let put =
-            TxnOp::put(path, "", Some(PutOptions::new().with_ignore_value().with_lease(own.id)));
-        self.if_attached(&connection, path.as_bytes(), put).await?;
-        // The server rounds the time up, so while this process lives it ends the lease itself.
-        let session = Arc::downgrade(remote);
-        remote.keeper.spawn(async move {
-            sleep_until(end).await;
-            if let Some(remote) = session.upgrade() {
-                let _ = own.revoke(&remote).await;
-            }
-        });
-        Ok(())
+    /// Moves an existing key to this lease. It keeps its create revision, and so its place.
+    pub(crate) fn adopt(self, path: &str) -> TxnOp {
+        TxnOp::put(path, "", Some(PutOptions::new().with_ignore_value().with_lease(self.id)))
     }
 }

@@ -8,10 +8,12 @@ mod error;
 mod follow;
 mod layout;
 mod lease;
+mod ledger;
 mod members;
 mod remote;
 mod session;
 mod settings;
+mod tenure;
 mod writes;
 
 use std::sync::Arc;

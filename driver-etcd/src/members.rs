@@ -1,11 +1,12 @@
 //! From the settings to a client of one working member: addresses, credentials and TLS.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use distributelock_core::driver::check_root;
 use distributelock_core::settings::Pem;
 use distributelock_core::{Error, Result};
-use etcd_client::{Client, ConnectOptions};
+use etcd_client::{Client, ConnectOptions, ResponseHeader};
 use futures_util::future::select_ok;
 
 use crate::EtcdSettings;
@@ -16,6 +17,13 @@ pub(crate) struct Members {
     pub(crate) layout: Layout,
     endpoints: Vec<String>,
     options: ConnectOptions,
+}
+
+/// A working member, and a client of it.
+pub(crate) struct Member {
+    pub(crate) endpoint: Arc<str>,
+    pub(crate) client: Client,
+    pub(crate) term: u64,
 }
 
 impl Members {
@@ -44,9 +52,9 @@ impl Members {
         })
     }
 
-    /// The first member to answer a read, which it can only with a quorum behind it, and a client
-    /// of it. The client crate's own balancer would keep sending to dead members.
-    pub(crate) async fn choose(&self) -> Result<(String, Client)> {
+    /// The first member to answer a read. The client crate's own balancer would keep sending to
+    /// dead members.
+    pub(crate) async fn choose(&self) -> Result<Member> {
         let attempts: Vec<_> = self.endpoints.iter().map(|at| Box::pin(self.probe(at))).collect();
         select_ok(attempts).await.map(|(chosen, _)| chosen)
     }
@@ -56,11 +64,17 @@ impl Members {
         Client::connect([endpoint], Some(self.options.clone())).await.map_err(translate)
     }
 
-    async fn probe(&self, endpoint: &str) -> Result<(String, Client)> {
+    /// The Raft term, from a read, which a member can answer only with a quorum behind it.
+    pub(crate) async fn term(&self, client: &Client) -> Result<u64, etcd_client::Error> {
+        let answer = client.kv_client().get(self.layout.root.as_str(), None).await?;
+        Ok(answer.header().map_or(0, ResponseHeader::raft_term))
+    }
+
+    async fn probe(&self, endpoint: &str) -> Result<Member> {
         let read = async {
-            let mut client = self.connect(endpoint).await?;
-            client.get(self.layout.root.as_str(), None).await.map_err(translate)?;
-            Ok((endpoint.to_owned(), client))
+            let client = self.connect(endpoint).await?;
+            let term = self.term(&client).await.map_err(translate)?;
+            Ok(Member { endpoint: endpoint.into(), client, term })
         };
         read.await.map_err(|error: Error| error.at(endpoint))
     }

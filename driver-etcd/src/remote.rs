@@ -3,14 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use distributelock_core::driver::{REQUEST_TIMEOUT, within};
+use distributelock_core::driver::{Order, REQUEST_TIMEOUT, within};
 use distributelock_core::{ErrorKind, Result};
-use etcd_client::{Client, GetOptions, GetResponse};
+use etcd_client::{Client, Compare, GetOptions, GetResponse, KvClient, Txn, TxnOp, TxnOpResponse};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, watch};
 
 use crate::error::{is_exhausted, translate, unavailable};
-use crate::members::Members;
+use crate::members::{Member, Members};
+
+/// The server allows 128 operations in a transaction, counting the nested ones.
+pub(crate) const PER_TXN: usize = 120;
 
 pub(crate) struct Remote {
     pub(crate) members: Arc<Members>,
@@ -22,6 +25,8 @@ pub(crate) struct Remote {
 pub(crate) struct Connection {
     pub(crate) endpoint: Arc<str>,
     pub(crate) client: Client,
+    /// The Raft term when the member was chosen.
+    pub(crate) first_term: u64,
     failed: watch::Sender<bool>,
 }
 
@@ -63,6 +68,27 @@ impl Connection {
         Err(error)
     }
 
+    /// Runs at most [`PER_TXN`] steps at one revision. Gives the response to each, and that revision.
+    pub(crate) async fn transact(
+        &self,
+        mut kv: KvClient,
+        steps: Vec<TxnOp>,
+    ) -> Result<(Vec<TxnOpResponse>, Order)> {
+        let count = steps.len();
+        let response = self.answer(REQUEST_TIMEOUT, kv.txn(Txn::new().and_then(steps))).await?;
+        let responses = response.op_responses();
+        match response.header() {
+            Some(header) if responses.len() == count => Ok((responses, header.revision())),
+            _ => Err(unavailable("the server's reply does not match the request")),
+        }
+    }
+
+    /// Runs `step` if `condition` holds.
+    pub(crate) async fn provided(&self, condition: Compare, step: TxnOp) -> Result<()> {
+        let txn = Txn::new().when([condition]).and_then([step]);
+        self.answer(REQUEST_TIMEOUT, self.client.kv_client().txn(txn)).await.map(drop)
+    }
+
     pub(crate) async fn read_prefix(&self, prefix: &str, limit: Duration) -> Result<GetResponse> {
         let mut kv = self.client.kv_client().max_decoding_message_size(usize::MAX);
         self.answer(limit, kv.get(prefix, Some(GetOptions::new().with_prefix()))).await
@@ -82,13 +108,10 @@ impl Remote {
             match &*current {
                 Some(connection) if !connection.is_abandoned() => Ok(connection.clone()),
                 _ => {
-                    let (endpoint, client) = members.choose().await?;
+                    let Member { endpoint, client, term } = members.choose().await?;
+                    let failed = watch::Sender::new(false);
                     Ok(current
-                        .insert(Connection {
-                            endpoint: endpoint.into(),
-                            client,
-                            failed: watch::Sender::new(false),
-                        })
+                        .insert(Connection { endpoint, client, first_term: term, failed })
                         .clone())
                 }
             }

@@ -1,24 +1,26 @@
 //! The driver interface, in terms of a lease and its keys.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use distributelock_core::driver::{
-    Capacity, Claim, DistributedLock, Expiry, Health, Lines, LocalBatchers, Order, Placed,
+    Capacity, Claim, DistributedLock, Expiry, Health, Lines, LocalBatchers, Order, Owner, Placed,
     REQUEST_TIMEOUT, Record, Terms, async_trait,
 };
-use distributelock_core::{Key, Result};
-use etcd_client::{Compare, CompareOp, Txn, TxnOp};
+use distributelock_core::{ErrorKind, Key, Result};
+use etcd_client::{Compare, CompareOp, TxnOp};
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::EtcdSettings;
-use crate::layout::{Layout, serial_of};
+use crate::layout::Layout;
 use crate::lease::Lease;
+use crate::ledger::Ledger;
 use crate::members::Members;
-use crate::remote::{Connection, Remote};
+use crate::remote::{Connection, PER_TXN, Remote};
+use crate::tenure::Tenure;
 use crate::writes::{Write, Writer, Written};
 
 /// A lease's keys are listed in one message, of which the client takes 4 MiB at most.
@@ -29,23 +31,22 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Session {
     remote: Arc<Remote>,
-    lease: Lease,
+    tenure: Arc<Tenure>,
     lines: Arc<Lines>,
     writers: LocalBatchers<(), Writer>,
-    /// The claims that may have a key, by serial number, each with its order once that is known.
-    claims: Mutex<BTreeMap<u64, Option<Order>>>,
+    ledger: Arc<Mutex<Ledger>>,
 }
 
 impl Session {
     pub(crate) async fn open(settings: &EtcdSettings, lease: Duration) -> Result<Self> {
         let remote = Arc::new(Remote::new(Members::new(settings)?));
-        let lease = Lease::grant(&remote.connection().await?, lease).await?;
+        let tenure = Arc::new(Tenure::begin(&remote.connection().await?, lease).await?);
         Ok(Self {
-            lines: Arc::new(Lines::new(remote.clone(), lease.granted)),
+            lines: Arc::new(Lines::new(remote.clone(), tenure.lease().granted)),
             remote,
-            lease,
+            tenure,
             writers: LocalBatchers::default(),
-            claims: Mutex::default(),
+            ledger: Arc::default(),
         })
     }
 
@@ -57,33 +58,51 @@ impl Session {
         let start = |_: &()| Writer {
             remote: self.remote.clone(),
             lines: self.lines.clone(),
-            lease: self.lease.id,
+            tenure: self.tenure.clone(),
             local: Mutex::default(),
         };
         self.writers.submit((), write, start).await
     }
 
-    /// A put that timed out through one member can commit after its release through another.
-    async fn sweep(&self, connection: &Connection, attached: &[Vec<u8>]) -> Result<()> {
-        let strays: Vec<_> = {
-            let claims = self.claims.lock();
-            let is_stray = |path: &&Vec<u8>| {
-                serial_of(path).is_some_and(|serial| !claims.contains_key(&serial))
-            };
-            attached.iter().filter(is_stray).take(16).collect()
-        };
-        let deletes = strays.iter().map(|path| {
-            self.lease.if_attached(connection, path, TxnOp::delete(path.as_slice(), None))
+    /// Moves a key to a lease of its own that nobody renews.
+    async fn linger(&self, owner: Owner, path: &str, time: Duration) -> Result<()> {
+        let (end, connection) = (Instant::now() + time, self.remote.connection().await?);
+        let lease = Lease::grant(&connection, time).await?;
+        connection
+            .provided(Compare::version(path, CompareOp::Greater, 0), lease.adopt(path))
+            .await?;
+        // The server rounds the time up, so while this process lives it ends the lease itself.
+        let (remote, ledger) = (Arc::downgrade(&self.remote), self.ledger.clone());
+        self.remote.keeper.spawn(async move {
+            sleep_until(end).await;
+            if let Some(remote) = remote.upgrade() {
+                let revoked = lease.revoke(&remote).await;
+                ledger.lock().forget(owner, revoked.is_ok());
+            }
         });
-        try_join_all(deletes).await.map(drop)
+        Ok(())
     }
 
-    /// The leader lists a lease's keys from what it has applied, so a missing one may only be new.
-    async fn confirm(&self, connection: &Connection, claim: &Claim) -> Result<Health> {
-        let path = self.layout().path(claim);
-        let exists =
-            self.lease.if_attached(connection, path.as_bytes(), TxnOp::get(path.as_str(), None));
-        Ok(if exists.await? { Health::Alive } else { Health::Gone })
+    /// The claims whose keys are not among those `attached`, by index and path. One that has been
+    /// released since needs no answer.
+    fn missing(&self, live: &[Claim], attached: &[Vec<u8>]) -> (Vec<usize>, Vec<String>) {
+        let attached: HashSet<_> = attached.iter().map(Vec::as_slice).collect();
+        let paths = live.iter().enumerate().filter_map(|(at, claim)| {
+            let (id, _) = self.ledger.lock().find(claim)?;
+            Some((at, self.layout().path(&claim.key, id)))
+        });
+        paths.filter(|(_, path)| !attached.contains(path.as_bytes())).unzip()
+    }
+
+    /// A put that timed out through one member can commit after its release through another.
+    async fn sweep(&self, connection: &Connection, attached: &[Vec<u8>]) -> Result<()> {
+        let strays = self.ledger.lock().strays(self.layout(), attached);
+        let deletes = strays.into_iter().take(16).map(|path| {
+            // Otherwise it has been moved since, to stay for its `min_hold`.
+            let unmoved = Compare::lease(path, CompareOp::Equal, self.tenure.lease().id);
+            connection.provided(unmoved, TxnOp::delete(path, None))
+        });
+        try_join_all(deletes).await.map(drop)
     }
 }
 
@@ -94,63 +113,61 @@ impl DistributedLock for Session {
             lingers: true,
             capacity: Some(Capacity {
                 bytes: SESSION_BYTES,
-                overhead: self.layout().root.len() + 32,
+                overhead: self.layout().root.len() + 36,
             }),
-            ..Terms::new(self.lease.granted, Expiry::PerSession)
+            ..Terms::new(self.tenure.lease().granted, Expiry::PerSession)
         }
     }
 
     async fn enqueue(&self, claim: &Claim) -> Result<Placed> {
-        let serial = claim.owner.serial;
-        self.claims.lock().insert(serial, None);
-        Ok(match self.write(Write::Enqueue(claim.clone())).await? {
+        let id = self.ledger.lock().enter(claim);
+        let path = self.layout().path(&claim.key, id);
+        let written = self.write(Write::Enqueue { claim: claim.clone(), path }).await;
+        let mut ledger = self.ledger.lock();
+        match &written {
+            Ok(Written::Holding(order) | Written::Behind(order)) => {
+                ledger.stored(claim, id, *order)
+            }
+            Err(error) if error.kind() != ErrorKind::Denied => {}
+            Ok(Written::Nothing) | Err(_) => ledger.forget(claim.owner, true),
+        }
+        Ok(match written? {
             Written::Holding(order) => Placed::Granted(order),
-            Written::Behind(order) => {
-                self.claims.lock().insert(serial, Some(order));
-                Placed::Queued
-            }
-            Written::Nothing => {
-                self.claims.lock().remove(&serial);
-                Placed::Busy
-            }
+            Written::Behind(_) => Placed::Queued,
+            Written::Nothing => Placed::Busy,
         })
     }
 
     async fn wait(&self, claim: &Claim) -> Result<Option<Order>> {
-        self.lines.admitted(&claim.key, claim.owner.to_string().into()).await?;
-        Ok(self.claims.lock().get(&claim.owner.serial).copied().flatten())
+        let turn = self.ledger.lock().find(claim).map(|(id, order)| {
+            (self.lines.admitted_from(&claim.key, id.to_string().into(), order), order)
+        });
+        let Some((admitted, order)) = turn else { return Ok(None) };
+        admitted.await.map(|()| Some(order))
     }
 
     async fn release(&self, claim: &Claim, linger: Duration) -> Result<()> {
-        let path = self.layout().path(claim);
-        if linger.is_zero() {
-            self.write(Write::Delete(path)).await?;
-        } else {
-            Box::pin(self.lease.linger(&self.remote, &path, linger)).await?;
+        let Some(id) = self.ledger.lock().withdraw(claim) else { return Ok(()) };
+        let path = self.layout().path(&claim.key, id);
+        if !linger.is_zero() {
+            return Box::pin(self.linger(claim.owner, &path, linger)).await;
         }
-        self.claims.lock().remove(&claim.owner.serial);
+        self.write(Write::Delete(path)).await?;
+        self.ledger.lock().forget(claim.owner, true);
         Ok(())
     }
 
     async fn renew(&self, live: &[Claim]) -> Result<Vec<Health>> {
         let connection = self.remote.connection().await?;
-        let attached = self.lease.renew(&connection).await?;
-        let serials: HashSet<_> = attached.iter().filter_map(|path| serial_of(path)).collect();
-        // A claim that has been released since needs no answer.
-        let missing: Vec<_> = {
-            let claims = self.claims.lock();
-            let is_missing = |serial| !serials.contains(&serial) && claims.contains_key(&serial);
-            (0..live.len()).filter(|&at| is_missing(live[at].owner.serial)).collect()
-        };
+        let attached = self.tenure.renew(&self.remote.members, &connection).await?;
+        let (indexes, paths) = self.missing(live, &attached);
         let mut healths = vec![Health::Alive; live.len()];
-        for missing in missing.chunks(256) {
-            let found =
-                try_join_all(missing.iter().map(|&at| self.confirm(&connection, &live[at])))
-                    .await?;
-            missing.iter().zip(found).for_each(|(&at, health)| healths[at] = health);
+        for (indexes, paths) in indexes.chunks(PER_TXN).zip(paths.chunks(PER_TXN)) {
+            let found = self.tenure.gather(&connection, paths).await?;
+            indexes.iter().zip(found).for_each(|(&at, health)| healths[at] = health);
         }
         // The lease has been renewed whether or not this works, and the next round tries again.
-        let _ = timeout(self.lease.granted / 16, self.sweep(&connection, &attached)).await;
+        let _ = timeout(self.tenure.lease().granted / 16, self.sweep(&connection, &attached)).await;
         Ok(healths)
     }
 
@@ -164,18 +181,16 @@ impl DistributedLock for Session {
     }
 
     async fn evict(&self, record: &Record) -> Result<()> {
-        // Another library's successor can have the same key, though not the same revision.
+        // A successor can have the same key, though not the same revision.
         let path = record.id.as_slice();
         let same =
             Compare::create_revision(path, CompareOp::Equal, record.order.unwrap_or_default());
-        let txn = Txn::new().when([same]).and_then([TxnOp::delete(path, None)]);
-        let connection = self.remote.connection().await?;
-        connection.answer(REQUEST_TIMEOUT, connection.client.kv_client().txn(txn)).await.map(drop)
+        self.remote.connection().await?.provided(same, TxnOp::delete(path, None)).await
     }
 
     async fn close(&self) {
         self.lines.close();
         self.writers.clear();
-        let _ = self.lease.revoke(&self.remote).await;
+        let _ = self.tenure.lease().revoke(&self.remote).await;
     }
 }

@@ -1,6 +1,6 @@
 //! Puts and deletes, which go out in batches as a few transactions.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use distributelock_core::driver::{Claim, Commit, Lines, Order, REQUEST_TIMEOUT, within};
@@ -11,14 +11,11 @@ use etcd_client::{
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 
-use crate::error::unavailable;
-use crate::remote::{Connection, Remote};
-
-/// The server allows 128 operations in a transaction, counting the nested ones.
-const PER_TXN: usize = 120;
+use crate::remote::{Connection, PER_TXN, Remote};
+use crate::tenure::Tenure;
 
 pub(crate) enum Write {
-    Enqueue(Claim),
+    Enqueue { claim: Claim, path: String },
     Delete(String),
 }
 
@@ -31,7 +28,7 @@ pub(crate) enum Written {
 pub(crate) struct Writer {
     pub(crate) remote: Arc<Remote>,
     pub(crate) lines: Arc<Lines>,
-    pub(crate) lease: i64,
+    pub(crate) tenure: Arc<Tenure>,
     /// A client on this runtime, of the member that the session's own connection is to.
     pub(crate) local: Mutex<Option<(Connection, KvClient)>>,
 }
@@ -69,19 +66,25 @@ impl Commit for Writer {
     }
 }
 
-/// Splits a batch so that no transaction has two claims of one name, since its puts all get the
-/// same revision, nor a put and a delete, which the server refuses for one key.
+/// Splits a batch so that no transaction has a put and a delete, which the server refuses for one
+/// key, nor two claims of one name unless both are shared: its puts all get the same revision.
 fn transactions(batch: &[Write]) -> Vec<Vec<Step<'_>>> {
-    let (mut names, mut firsts, mut deletes, mut txns) =
-        (HashSet::new(), Vec::new(), Vec::new(), Vec::new());
+    let (mut modes, mut puts, mut deletes, mut txns) =
+        (HashMap::new(), Vec::new(), Vec::new(), Vec::new());
     for step @ (_, write) in batch.iter().enumerate() {
-        match write {
-            Write::Enqueue(claim) if names.insert(&claim.key) => firsts.push(step),
-            Write::Enqueue(_) => txns.push(vec![step]),
-            Write::Delete(_) => deletes.push(step),
+        let Write::Enqueue { claim, .. } = write else {
+            deletes.push(step);
+            continue;
+        };
+        match (modes.get(&claim.key), claim.note.mode) {
+            (None, mode) | (Some(Mode::Shared), mode @ Mode::Shared) => {
+                modes.insert(&claim.key, mode);
+                puts.push(step);
+            }
+            _ => txns.push(vec![step]),
         }
     }
-    deletes.chunks(PER_TXN).chain(firsts.chunks(PER_TXN)).map(<[_]>::to_vec).chain(txns).collect()
+    deletes.chunks(PER_TXN).chain(puts.chunks(PER_TXN)).map(<[_]>::to_vec).chain(txns).collect()
 }
 
 impl Writer {
@@ -94,30 +97,22 @@ impl Writer {
     async fn transact(
         &self,
         member: &Connection,
-        mut kv: KvClient,
+        kv: KvClient,
         steps: &[Step<'_>],
     ) -> Result<Vec<Written>> {
-        let operations: Vec<_> = steps.iter().map(|(_, write)| self.operation(write)).collect();
-        let response =
-            member.answer(REQUEST_TIMEOUT, kv.txn(Txn::new().and_then(operations))).await?;
-        let responses = response.op_responses();
-        let Some(header) = response.header().filter(|_| responses.len() == steps.len()) else {
-            return Err(unavailable("the server's reply does not match the request"));
-        };
-        Ok(responses
-            .into_iter()
-            .map(|response| self.outcome(response, header.revision()))
-            .collect())
+        let operations = steps.iter().map(|(_, write)| self.operation(write)).collect();
+        let (responses, revision) = member.transact(kv, operations).await?;
+        Ok(responses.into_iter().map(|response| self.outcome(response, revision)).collect())
     }
 
     fn operation(&self, write: &Write) -> TxnOp {
-        let claim = match write {
-            Write::Enqueue(claim) => claim,
+        let (claim, path) = match write {
+            Write::Enqueue { claim, path } => (claim, path),
             Write::Delete(path) => return TxnOp::delete(path.as_str(), None),
         };
         let layout = &self.remote.members.layout;
-        let options = PutOptions::new().with_lease(self.lease);
-        let put = TxnOp::put(layout.path(claim), claim.note.to_string(), Some(options));
+        let options = PutOptions::new().with_lease(self.tenure.lease().id);
+        let put = TxnOp::put(path.as_str(), claim.note.to_string(), Some(options));
         // Looking at a queue makes the server read all of it, and the watch will tell anyway.
         if claim.waits && self.lines.len(&claim.key).is_some_and(|len| len > 0) {
             return put;

@@ -44,5 +44,8 @@ fn main() -> ExitCode {
         suite.test("zookeeper_ensemble::stalling_servers", Target::ENSEMBLE.needs(), || {
             run::finds_nothing(Target::ENSEMBLE, schedule::stalls)
         });
+    let suite = suite.test("etcd_cluster::stale_leaders", Target::ETCD_CLUSTER.needs(), || {
+        run::finds_nothing(Target::ETCD_CLUSTER, schedule::stale_leaders)
+    });
     semantics::add_tests(teeth::add_tests(suite)).run()
 }

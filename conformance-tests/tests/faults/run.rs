@@ -19,7 +19,7 @@ use distributelock_conformance::{Backend, Failure, Fault, Link};
 use fastrand::Rng;
 use std::{collections::BTreeMap, env, thread::sleep, time::Duration};
 use tempfile::TempDir;
-use testbed::{Topology, wait_until};
+use testbed::{Node, Topology, wait_until};
 
 pub(crate) const LEASE: Duration = Duration::from_secs(1);
 const WORKERS: usize = 4;
@@ -179,13 +179,15 @@ impl<'a> Run<'a> {
     fn strike_servers(&self, blow: Blow) -> Outcome {
         let servers = self.site.servers()?;
         let node = |index: usize| &servers.nodes()[index % servers.nodes().len()];
+        let stall = |node: &Node, length| {
+            node.freeze();
+            sleep(length);
+            node.thaw();
+        };
         match blow {
             Blow::RestartServer(index) => node(index).restart(),
-            Blow::FreezeServer(index, length) => {
-                node(index).freeze();
-                sleep(length);
-                node(index).thaw();
-            }
+            Blow::FreezeServer(index, length) => stall(node(index), length),
+            Blow::FreezeLeader(length) => stall(servers.leader(), length),
             Blow::FailOver => servers.fail_over(),
             Blow::MoveSlot(index) => {
                 servers.move_slot(&format!("{SPACE}:{}", NAMES[index % NAMES.len()]))

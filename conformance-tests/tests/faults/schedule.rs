@@ -14,6 +14,7 @@ pub(crate) enum Blow {
     /// The server's index is taken modulo the number of servers.
     RestartServer(usize),
     FreezeServer(usize, Duration),
+    FreezeLeader(Duration),
     /// Under Sentinel it is back, empty, before anyone notices.
     RestartLeader,
     FailOver,
@@ -77,6 +78,11 @@ pub(crate) fn stalls(_: Target, _: usize, random: &mut Rng) -> Vec<Blow> {
     (0..20).map(|_| stall(random)).collect()
 }
 
+/// A leader that wakes up deposed finds every lease overdue, and may end it before it learns better.
+pub(crate) fn stale_leaders(_: Target, _: usize, random: &mut Rng) -> Vec<Blow> {
+    (0..12).map(|_| Blow::FreezeLeader(LEASE.mul_f64(1.0 + 1.5 * random.f64()))).collect()
+}
+
 fn stall(random: &mut Rng) -> Blow {
     Blow::FreezeServer(random.usize(..), LEASE.mul_f64(0.2 + random.f64()))
 }
@@ -92,6 +98,7 @@ impl Blow {
             Self::Link(..) => "link reset",
             Self::RestartServer(_) => "server restarted",
             Self::FreezeServer(..) => "server frozen",
+            Self::FreezeLeader(_) => "leader frozen",
             Self::RestartLeader => "leader restarted",
             Self::FailOver => "failover",
             Self::MoveSlot(_) => "slot moved",

@@ -17,6 +17,7 @@ cases!(holder_and_waiter_outlast {
     an_etcd_restart: outlast(Topology::Etcd, restart),
     a_killed_etcd_leader: outlast(Topology::EtcdCluster, kill_the_leader),
     a_frozen_etcd_leader: outlast(Topology::EtcdCluster, freeze_the_leader),
+    a_deposed_etcd_leader_that_revokes_leases: outlast(Topology::EtcdCluster, revoke_as_if_stale),
 });
 
 async fn outlast(topology: Topology, fault: fn(&Deployment)) {
@@ -44,6 +45,21 @@ fn kill_the_leader(servers: &Deployment) {
 
 fn freeze_the_leader(servers: &Deployment) {
     servers.leader().freeze();
+}
+
+/// A leader that wakes up deposed does this only now and then, so here it is done in its place.
+fn revoke_as_if_stale(servers: &Deployment) {
+    let known = servers.tool(&["lease", "list"]);
+    kill_the_leader(servers);
+    // Long enough to renew through the next leader, and too short for a lease to run out.
+    thread::sleep(LONG_LEASE / 2);
+    let leases: Vec<_> = known.lines().skip(1).collect();
+    assert_eq!(leases.len(), 2, "{known}");
+    for lease in leases {
+        servers.tool(&["lease", "revoke", lease]);
+    }
+    // Lets the holder renew, which is when it would learn of a loss.
+    thread::sleep(LONG_LEASE / 4);
 }
 
 fn move_the_slot_twice(servers: &Deployment) {

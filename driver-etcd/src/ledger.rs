@@ -1,0 +1,191 @@
+//! Which key each of a session's claims has.
+//!
+//! Until it is compacted, etcd walks past every deleted key of a queue whenever it looks at that
+//! queue, so a new key for each claim would make a name slower with every use. Keys are therefore
+//! used again, but only once every write to them has been answered. One that was not can still
+//! commit at any time, so the session then moves on to a new series of keys.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+
+use distributelock_core::Key;
+use distributelock_core::driver::{Claim, Order, Owner};
+
+use crate::layout::Layout;
+
+/// The last part of a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Id {
+    /// The owner of the first claim of its series.
+    series: Owner,
+    /// No other claim of that series has it for the same name at the same time.
+    number: u32,
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{:x}", self.series, self.number)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    /// The claims that may have a key, by serial number. Boxed, as the map's nodes are half empty.
+    entries: BTreeMap<u64, Box<Entry>>,
+    series: Option<Owner>,
+    /// For each name that has a key of this series.
+    numbers: BTreeMap<Key, Numbers>,
+}
+
+struct Entry {
+    key: Key,
+    id: Id,
+    /// Its key's create revision, once that is known.
+    order: Order,
+    unanswered: u32,
+}
+
+#[derive(Default)]
+struct Numbers {
+    issued: u32,
+    returned: Vec<u32>,
+}
+
+impl Entry {
+    fn new(claim: &Claim, id: Id) -> Box<Self> {
+        Box::new(Self { key: claim.key.clone(), id, order: 0, unanswered: 1 })
+    }
+}
+
+impl Ledger {
+    /// Gives a claim its key, whose put is about to be sent.
+    pub(crate) fn enter(&mut self, claim: &Claim) -> Id {
+        let numbers = self.numbers.entry(claim.key.clone()).or_default();
+        let number = numbers.returned.pop().unwrap_or_else(|| {
+            numbers.issued += 1;
+            numbers.issued
+        });
+        let id = Id { series: *self.series.get_or_insert(claim.owner), number };
+        self.entries.insert(claim.owner.serial, Entry::new(claim, id));
+        id
+    }
+
+    /// The put was answered. If a release has overtaken it, another will follow.
+    pub(crate) fn stored(&mut self, claim: &Claim, id: Id, order: Order) {
+        let entry = self.entries.entry(claim.owner.serial).or_insert_with(|| Entry::new(claim, id));
+        entry.unanswered -= 1;
+        entry.order = order;
+    }
+
+    /// The claim's key and its create revision.
+    pub(crate) fn find(&self, claim: &Claim) -> Option<(Id, Order)> {
+        self.entries.get(&claim.owner.serial).map(|entry| (entry.id, entry.order))
+    }
+
+    /// The claim's key, whose removal is about to be sent.
+    pub(crate) fn withdraw(&mut self, claim: &Claim) -> Option<Id> {
+        let entry = self.entries.get_mut(&claim.owner.serial)?;
+        entry.unanswered = entry.unanswered.saturating_add(1);
+        Some(entry.id)
+    }
+
+    /// Forgets a claim after its last write, which may have `left_nothing`.
+    pub(crate) fn forget(&mut self, owner: Owner, left_nothing: bool) {
+        let entry = self.entries.remove(&owner.serial);
+        let Some(entry) = entry.filter(|entry| Some(entry.id.series) == self.series) else {
+            return;
+        };
+        if !left_nothing || entry.unanswered > 1 {
+            self.series = None;
+            self.numbers.clear();
+        } else if let Some(numbers) = self.numbers.get_mut(&entry.key) {
+            numbers.returned.push(entry.id.number);
+            if numbers.returned.len() == numbers.issued as usize {
+                self.numbers.remove(&entry.key);
+            }
+        }
+    }
+
+    /// Those of the session's keys that no claim has, or will ever have again.
+    pub(crate) fn strays<'p>(&self, layout: &Layout, paths: &'p [Vec<u8>]) -> Vec<&'p [u8]> {
+        let earlier = |series: Option<Owner>| series != self.series;
+        let claimed = self.entries.values().filter(|entry| earlier(Some(entry.id.series)));
+        let claimed: HashSet<_> =
+            claimed.map(|entry| layout.path(&entry.key, entry.id).into_bytes()).collect();
+        let strays =
+            paths.iter().filter(|&path| earlier(series_of(path)) && !claimed.contains(path));
+        strays.map(Vec::as_slice).collect()
+    }
+}
+
+fn series_of(path: &[u8]) -> Option<Owner> {
+    let id = path.rsplit(|&byte| byte == b'/').next()?;
+    Owner::parse(id.split(|&byte| byte == b'-').next()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::UNIX_EPOCH;
+
+    use distributelock_core::Mode;
+    use distributelock_core::driver::Note;
+
+    use super::*;
+
+    fn claim(serial: u64) -> Claim {
+        let note = Note { mode: Mode::Exclusive, since: UNIX_EPOCH, label: "".into() };
+        Claim {
+            key: Key::new("job").unwrap(),
+            owner: Owner { client: 7, serial },
+            waits: true,
+            note,
+        }
+    }
+
+    fn take(ledger: &mut Ledger, serial: u64) -> Id {
+        let id = ledger.enter(&claim(serial));
+        ledger.stored(&claim(serial), id, 1);
+        id
+    }
+
+    fn release(ledger: &mut Ledger, serial: u64) {
+        ledger.withdraw(&claim(serial));
+        ledger.forget(claim(serial).owner, true);
+    }
+
+    #[test]
+    fn a_key_is_used_again_only_after_its_release() {
+        let mut ledger = Ledger::default();
+        let (first, second) = (take(&mut ledger, 1), take(&mut ledger, 2));
+        assert_ne!(first, second);
+        release(&mut ledger, 1);
+        assert_eq!(take(&mut ledger, 3), first);
+        release(&mut ledger, 2);
+        release(&mut ledger, 3);
+        assert!(ledger.entries.is_empty() && ledger.numbers.is_empty());
+    }
+
+    #[test]
+    fn a_key_with_an_unanswered_write_is_never_used_again() {
+        let mut ledger = Ledger::default();
+        let put_unanswered = ledger.enter(&claim(1));
+        release(&mut ledger, 1);
+        let delete_unanswered = take(&mut ledger, 2);
+        ledger.withdraw(&claim(2));
+        release(&mut ledger, 2);
+        let next = take(&mut ledger, 3);
+        assert_ne!(put_unanswered, delete_unanswered);
+        assert!(next != put_unanswered && next != delete_unanswered);
+    }
+
+    #[test]
+    fn a_stray_is_neither_claimed_nor_about_to_be() {
+        let (mut ledger, layout) = (Ledger::default(), Layout { root: "/locks/".into() });
+        let (held, late) = (take(&mut ledger, 1), ledger.enter(&claim(2)));
+        release(&mut ledger, 2);
+        let free = take(&mut ledger, 3);
+        release(&mut ledger, 3);
+        let paths = [held, late, free].map(|id| layout.path(&claim(0).key, id).into_bytes());
+        assert_eq!(ledger.strays(&layout, &paths), [&paths[1]]);
+    }
+}
