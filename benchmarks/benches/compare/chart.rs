@@ -9,7 +9,7 @@ const ROW: usize = 22;
 
 /// One bar for each of A to E on each backend that has peers, on a logarithmic scale.
 pub(crate) fn svg(outcomes: &[Outcome]) -> String {
-    let main = outcomes.iter().filter(|outcome| outcome.title.find(':') == Some(1));
+    let main = outcomes.iter().filter(|outcome| outcome.is_main());
     let mut bars: Vec<_> = main
         .filter_map(|outcome| Some((outcome, outcome.against_best_peer(outcome.rows.first()?)?)))
         .collect();

@@ -3,11 +3,10 @@
 mod chart;
 mod contenders;
 mod measure;
+mod page;
 mod plan;
 mod report;
 mod workload;
-
-use std::path::PathBuf;
 
 use clap::Parser;
 
@@ -18,9 +17,9 @@ use crate::plan::Plan;
 struct Arguments {
     #[command(flatten)]
     plan: Plan,
-    /// Also draw workloads A to E to this SVG file
-    #[arg(long)]
-    chart: Option<PathBuf>,
+    /// Also put the figures into docs/performance.md and its chart
+    #[arg(long, conflicts_with_all = ["backends", "workloads", "contenders"])]
+    write_docs: bool,
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
     bench: bool,
@@ -29,13 +28,13 @@ struct Arguments {
 fn main() -> anyhow::Result<()> {
     let arguments = Arguments::parse();
     let mut outcomes = Vec::new();
-    println!("{}", report::HEAD);
+    print!("{}", report::HEAD);
     arguments.plan.run(&mut |outcome| {
-        print!("{outcome}");
+        print!("{}", outcome.lines());
         outcomes.push(outcome);
     })?;
-    if let Some(path) = arguments.chart {
-        std::fs::write(path, chart::svg(&outcomes))?;
+    if arguments.write_docs {
+        page::write(&outcomes)?;
     }
     Ok(())
 }

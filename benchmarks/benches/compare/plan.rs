@@ -1,5 +1,6 @@
 //! Which contenders meet on which workloads.
 
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use crate::contenders::curator::Curator;
 use crate::contenders::floors::Floor;
 use crate::contenders::ours::{Call, Ours};
 use crate::contenders::peers::{EtcdLockApi, Rslock, ZooKeeperClient};
+use crate::contenders::queue_floors::QueueFloor;
 use crate::report::{Outcome, Role, Row};
 use crate::workload::{A, B, C, D, E, Names, Workload};
 
@@ -61,27 +63,29 @@ fn defaults(backend: &str, pairs: &Pairs) -> Result<Vec<Entrant>> {
     Ok(entrants)
 }
 
-/// The peers and the floor, at one address.
-fn others(backend: &str, server: std::net::SocketAddr) -> Result<(Vec<Entrant>, Entrant)> {
+fn peers(backend: &str, server: SocketAddr) -> Result<Vec<Entrant>> {
     let rslock = |name, retry_delay| entrant(name, Role::Peer, Rslock { server, retry_delay });
-    let (peers, floor) = match backend {
-        "redis" => (
-            vec![
-                rslock("rslock", None),
-                rslock("rslock, 1 ms retry", Some(Duration::from_millis(1))),
-            ],
-            Floor::Redis(server),
-        ),
-        "zookeeper" => (
-            vec![
-                entrant("zookeeper-client", Role::Peer, ZooKeeperClient(server)),
-                entrant("Curator", Role::Peer, Curator::start(server)?),
-            ],
-            Floor::ZooKeeper(server),
-        ),
-        _ => (vec![entrant("etcd Lock API", Role::Peer, EtcdLockApi(server))], Floor::Etcd(server)),
+    Ok(match backend {
+        "redis" => vec![
+            rslock("rslock", None),
+            rslock("rslock, 1 ms retry", Some(Duration::from_millis(1))),
+        ],
+        "zookeeper" => vec![
+            entrant("zookeeper-client", Role::Peer, ZooKeeperClient(server)),
+            entrant("Curator", Role::Peer, Curator::start(server)?),
+        ],
+        _ => vec![entrant("etcd Lock API", Role::Peer, EtcdLockApi(server))],
+    })
+}
+
+/// The floor of free names, and that of a contended one.
+fn floors(backend: &str, server: SocketAddr) -> (Entrant, Entrant) {
+    let (free, contended) = match backend {
+        "redis" => (Floor::Redis(server), QueueFloor::Redis(server)),
+        "zookeeper" => (Floor::ZooKeeper(server), QueueFloor::ZooKeeper(server)),
+        _ => (Floor::Etcd(server), QueueFloor::Etcd(server)),
     };
-    Ok((peers, entrant("floor", Role::Floor, floor)))
+    (entrant("floor", Role::Floor, free), entrant("floor", Role::Floor, contended))
 }
 
 impl Plan {
@@ -126,21 +130,21 @@ struct Arena<'a> {
 impl Arena<'_> {
     fn against_peers(&mut self, deployment: &Deployment) -> Result<()> {
         let (pairs, server) = (deployment.pairs(), deployment.leader().address());
-        let (peers, floor) = others(self.backend, server)?;
-        let all = [defaults(self.backend, &pairs)?, peers].concat();
+        let all = [defaults(self.backend, &pairs)?, peers(self.backend, server)?].concat();
         // Both JVMs compile their hot paths here.
         for entrant in self.chosen(&all) {
             entrant.contender.run(B, 3 * self.plan.time)?;
             entrant.contender.run(A, self.plan.time)?;
         }
-        let with_floor = [all.clone(), vec![floor]].concat();
-        let with_fair =
-            [all.clone(), vec![ours("distributelock, fair()", &pairs, Call::Fair)?]].concat();
-        self.race(TITLE_A, A, &with_floor)?;
-        self.race(TITLE_B, B, &with_floor)?;
-        self.race(TITLE_C, C, &all)?;
-        self.race(TITLE_D, D, &with_fair)?;
-        self.race(TITLE_E, E, &with_fair)?;
+        let (floor, queue_floor) = floors(self.backend, server);
+        let fair = ours("distributelock, fair()", &pairs, Call::Fair)?;
+        let with =
+            |more: &[&Entrant]| all.iter().chain(more.iter().copied()).cloned().collect::<Vec<_>>();
+        self.race(TITLE_A, A, &with(&[&floor]))?;
+        self.race(TITLE_B, B, &with(&[&floor]))?;
+        self.race(TITLE_C, C, &with(&[&queue_floor]))?;
+        self.race(TITLE_D, D, &with(&[&fair, &queue_floor]))?;
+        self.race(TITLE_E, E, &with(&[&fair, &queue_floor]))?;
         self.race(
             "threaded: B on a multi-threaded runtime",
             Workload { threaded: true, ..B },
@@ -152,7 +156,7 @@ impl Arena<'_> {
 
         let relay = deployment.relay();
         relay.delay(Duration::from_micros(500));
-        let (peers, _) = others(self.backend, relay.reroute(&server.to_string()).parse()?)?;
+        let peers = peers(self.backend, relay.reroute(&server.to_string()).parse()?)?;
         let distant = [defaults(self.backend, &deployment.pairs_via(&relay))?, peers].concat();
         self.race("delayed: A with 1 ms more round trip", A, &distant)?;
         self.race("delayed: B with 1 ms more round trip", B, &distant)?;
@@ -186,7 +190,7 @@ impl Arena<'_> {
             ("guard", Call::Guard),
             ("dropped guard", Call::DroppedGuard),
             ("run", Call::Run),
-            ("#[lockable]", Call::Attribute),
+            ("attribute", Call::Attribute),
             ("refused try_lock", Call::Refused),
             ("shared", Call::Shared),
             ("permits(4)", Call::Permits),

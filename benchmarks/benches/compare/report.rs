@@ -1,13 +1,9 @@
-//! A workload's outcome, as rows of a Markdown table.
+//! The outcomes, as Markdown tables.
 
-use std::fmt;
+use itertools::Itertools;
+use thousands::Separable;
 
 use crate::workload::Sample;
-
-/// The head of the table that outcomes are displayed as rows of.
-pub(crate) const HEAD: &str = "\
-| Backend | Workload | Contender | Per second | Against best peer | Wait p50 | Wait p99 | Clients' shares, % |
-| --- | --- | --- | ---: | ---: | ---: | ---: | --- |";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -25,36 +21,89 @@ pub(crate) struct Row {
 /// Each contender's median run of one workload on one backend.
 pub(crate) struct Outcome {
     pub(crate) backend: String,
+    /// `<group>: <description>`, where the main workloads are groups of their own, `A` to `E`.
     pub(crate) title: &'static str,
     pub(crate) rows: Vec<Row>,
 }
 
+/// The head of the table of [`Outcome::lines`].
+pub(crate) const HEAD: &str = "\
+| Workload | Backend | Contender | Per second | Against best peer | Wait p50 | Wait p99 | Clients' shares, % |
+| --- | --- | --- | ---: | ---: | ---: | ---: | --- |
+";
+
 impl Outcome {
+    pub(crate) fn group(&self) -> &'static str {
+        self.title.split(": ").next().unwrap_or_default()
+    }
+
+    pub(crate) fn is_main(&self) -> bool {
+        self.group().len() == 1
+    }
+
     pub(crate) fn against_best_peer(&self, row: &Row) -> Option<f64> {
         let peers = self.rows.iter().filter(|row| row.role == Role::Peer);
         peers.map(|peer| peer.sample.rate).reduce(f64::max).map(|best| row.sample.rate / best)
     }
-}
 
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for row @ Row { name, sample: Sample { rate, waits, counts }, .. } in &self.rows {
-            let ratio =
-                self.against_best_peer(row).map(|ratio| format!("{ratio:.2}x")).unwrap_or_default();
+    /// In bold where this library loses.
+    fn ratio(&self, row: &Row) -> Option<String> {
+        Some(match self.against_best_peer(row)? {
+            ratio @ ..0.995 if row.role == Role::Ours => format!("**{ratio:.2}x**"),
+            ratio @ ..10.0 => format!("{ratio:.2}x"),
+            ratio => format!("{ratio:.0}x"),
+        })
+    }
+
+    /// A line for each contender.
+    pub(crate) fn lines(&self) -> String {
+        let workload = if self.is_main() { self.group() } else { self.title };
+        let line = |row @ Row { name, sample: Sample { waits, counts, .. }, .. }: &Row| {
+            let (backend, rate, ratio) =
+                (&self.backend, rate(row), self.ratio(row).unwrap_or_default());
             let [p50, p99] =
                 waits.map(|waits| waits.map(|wait| format!("{wait:.1?}"))).unwrap_or_default();
             let total: usize = counts.iter().sum();
-            let shares = counts
-                .iter()
-                .filter(|_| counts.len() > 1)
-                .map(|count| (100 * count / total).to_string());
-            let shares = shares.collect::<Vec<_>>().join(" ");
-            let Self { backend, title, .. } = self;
-            writeln!(
-                f,
-                "| {backend} | {title} | {name} | {rate:.0} | {ratio} | {p50} | {p99} | {shares} |"
-            )?;
-        }
-        Ok(())
+            let shares = counts.iter().filter(|_| counts.len() > 1);
+            let shares = shares.map(|count| 100 * count / total).join(" ");
+            format!(
+                "| {workload} | {backend} | {name} | {rate} | {ratio} | {p50} | {p99} | {shares} |\n"
+            )
+        };
+        self.rows.iter().map(line).collect()
     }
+}
+
+fn rate(row: &Row) -> String {
+    (row.sample.rate.round() as u64).separate_with_commas()
+}
+
+/// Workloads A to E in full.
+pub(crate) fn main_table(outcomes: &[Outcome]) -> String {
+    let main = outcomes.iter().filter(|outcome| outcome.is_main());
+    HEAD.to_owned() + &main.sorted_by_key(|outcome| outcome.title).map(Outcome::lines).join("")
+}
+
+/// This library's rows of some outcomes, with a column for each backend.
+pub(crate) fn side_by_side<'o>(outcomes: impl Iterator<Item = &'o Outcome>) -> String {
+    let cells = outcomes.flat_map(|outcome| {
+        let description = outcome.title.split(": ").last().unwrap_or_default();
+        outcome.rows.iter().filter(|row| row.role == Role::Ours).map(move |row| {
+            let (line, column) = match row.name.strip_prefix("distributelock") {
+                Some(recipe) => (description.to_owned(), format!("{}{recipe}", outcome.backend)),
+                None => (format!("{description}: {}", row.name), outcome.backend.clone()),
+            };
+            let ratio = outcome.ratio(row).map(|ratio| format!(" ({ratio})")).unwrap_or_default();
+            (line, column, rate(row) + &ratio)
+        })
+    });
+    let cells: Vec<_> = cells.collect();
+    let columns: Vec<_> = cells.iter().map(|(_, column, _)| column).unique().collect();
+    let lines = cells.iter().map(|(line, ..)| line).unique().map(|line| {
+        let cell = |column| cells.iter().find(|cell| (&cell.0, &cell.1) == (line, column));
+        let mut texts = columns.iter().map(|&column| cell(column).map_or("", |(.., text)| text));
+        format!("| {line} | {} |\n", texts.join(" | "))
+    });
+    let (names, rules) = (columns.iter().join(" | "), " ---: |".repeat(columns.len()));
+    format!("| Workload | {names} |\n| --- |{rules}\n{}", lines.collect::<String>())
 }

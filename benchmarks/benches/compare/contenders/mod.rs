@@ -5,6 +5,7 @@ pub(crate) mod curator;
 pub(crate) mod floors;
 pub(crate) mod ours;
 pub(crate) mod peers;
+pub(crate) mod queue_floors;
 
 use std::time::Duration;
 

@@ -11,7 +11,7 @@ use crate::measure::{Library, Section, Task};
 
 const LEASE: Duration = Duration::from_secs(10);
 
-fn copies(task: impl Task + Clone + 'static, count: usize) -> Vec<Box<dyn Task>> {
+pub(super) fn copies(task: impl Task + Clone + 'static, count: usize) -> Vec<Box<dyn Task>> {
     (0..count).map(|_| Box::new(task.clone()) as _).collect()
 }
 
