@@ -97,9 +97,14 @@ impl Writer {
     async fn transact(
         &self,
         member: &Connection,
-        kv: KvClient,
+        mut kv: KvClient,
         steps: &[Step<'_>],
     ) -> Result<Vec<Written>> {
+        // The server takes longer over a transaction.
+        if let [(_, Write::Delete(path))] = steps {
+            member.answer(REQUEST_TIMEOUT, kv.delete(path.as_str(), None)).await?;
+            return Ok(vec![Written::Nothing]);
+        }
         let operations = steps.iter().map(|(_, write)| self.operation(write)).collect();
         let (responses, revision) = member.transact(kv, operations).await?;
         Ok(responses.into_iter().map(|response| self.outcome(response, revision)).collect())
