@@ -7,22 +7,25 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use distributelock_core::{Key, Result};
+use parking_lot::Mutex;
 use redis::cluster_routing::Slot;
 
 use crate::error::invalid;
 
-pub(crate) const SLOTS: u16 = 16384;
+/// For each slot found so far, the first number that hashes to it, and the next number to try.
+/// Finding them all takes longer than a short program lives.
+static TAGS: LazyLock<Mutex<(HashMap<Slot, u32>, u32)>> = LazyLock::new(Mutex::default);
 
-/// For each slot, the first number that hashes to it.
-static TAGS: LazyLock<HashMap<Slot, u32>> = LazyLock::new(|| {
-    let mut tags = HashMap::new();
-    let mut tag = 0_u32;
-    while tags.len() < SLOTS.into() {
-        tags.entry(Slot::for_key(tag.to_string())).or_insert(tag);
-        tag += 1;
+fn tag_of(slot: Slot) -> u32 {
+    let (tags, next) = &mut *TAGS.lock();
+    loop {
+        if let Some(tag) = tags.get(&slot) {
+            return *tag;
+        }
+        tags.entry(Slot::for_key(next.to_string())).or_insert(*next);
+        *next += 1;
     }
-    tags
-});
+}
 
 pub(crate) struct Layout {
     prefix: String,
@@ -50,7 +53,7 @@ impl Layout {
 
     /// One counter for a single server, and one for each slot of a cluster.
     pub(crate) fn counter(&self, slot: Option<Slot>) -> String {
-        let tag = slot.and_then(|slot| TAGS.get(&slot)).map(u32::to_string).unwrap_or_default();
+        let tag = slot.map(|slot| tag_of(slot).to_string()).unwrap_or_default();
         [&self.prefix, "{", &tag, "}:token"].concat()
     }
 

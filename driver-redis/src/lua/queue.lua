@@ -14,6 +14,10 @@ local function now_ms()
   return math.floor(now_us() / 1000)
 end
 
+local function is_marker(value)
+  return value == MARKERS.shared or value == MARKERS.permits
+end
+
 local function mode_of(record)
   local mode, permits = record:match('^%S+ %S+ (%a+):?(%d*)')
   return mode, tonumber(permits)
@@ -26,16 +30,20 @@ local function value_of(lock)
 end
 
 local function keep_for(key, millis)
-  if call('PTTL', key) < millis then
-    call('PEXPIRE', key, digits(millis))
+  return call('PTTL', key) < millis and call('PEXPIRE', key, digits(millis))
+end
+
+-- The two sets come and go together, so one says how long both are kept.
+local function prolong(queue, leases, record, millis)
+  call('ZADD', leases, digits(now_ms() + millis), record)
+  if keep_for(queue, millis) then
+    call('PEXPIRE', leases, digits(millis))
   end
 end
 
 local function store(queue, leases, record, score, millis)
   call('ZADD', queue, digits(score), record)
-  call('ZADD', leases, digits(now_ms() + millis), record)
-  keep_for(queue, millis)
-  keep_for(leases, millis)
+  prolong(queue, leases, record, millis)
 end
 
 local function forget(queue, leases, record)
@@ -49,7 +57,7 @@ local function tidy(lock, queue, leases)
     forget(queue, leases, record)
   end
   local value = value_of(lock)
-  if value ~= MARKERS.shared and value ~= MARKERS.permits then
+  if not is_marker(value) then
     for _, record in ipairs(call('ZRANGEBYSCORE', queue, '-inf', 0)) do
       forget(queue, leases, record)
     end
@@ -86,7 +94,7 @@ local function advance(lock, queue, leases, caller)
   local value = tidy(lock, queue, leases)
   -- `ahead` is a lower bound, made exact only for a waiter that it would admit.
   local after, page, ahead, widest = '0', 1, 0, nil
-  while may_grant and (not value or value == MARKERS.shared or value == MARKERS.permits) do
+  while may_grant and (not value or is_marker(value)) do
     local waiters = call('ZRANGEBYSCORE', queue, '(' .. after, '+inf', 'WITHSCORES', 'LIMIT', 0, page)
     for i = 1, #waiters, 2 do
       local record, order = waiters[i], tonumber(waiters[i + 1])

@@ -16,7 +16,7 @@ local function standing(lock, queue, leases, record)
   if not score then
     return verbs.extend(lock, queue, leases, record)
   end
-  store(queue, leases, record, score, lease)
+  prolong(queue, leases, record, lease)
   if score > 0 then
     return -call('ZCOUNT', queue, 0, digits(score))
   end
@@ -39,7 +39,13 @@ function verbs.renew(lock, queue, leases, record)
 end
 
 local function enqueue(lock, queue, leases, record, order, waits)
-  local _, permits = mode_of(record)
+  local mode, permits = mode_of(record)
+  -- The first sharer of a free name.
+  if MARKERS[mode] and call('EXISTS', lock, queue) == 0 then
+    call('SET', lock, MARKERS[mode], 'PX', ARGV[1])
+    store(queue, leases, record, -order, lease)
+    return order
+  end
   if permits then
     call('ZADD', leases, -permits, PERMITS .. record)
   end
@@ -65,10 +71,16 @@ end
 verbs.join_others, verbs.try_others = verbs.join, verbs.try
 
 function verbs.release(lock, queue, leases, record)
-  if order_in(value_of(lock), record) then
+  local value = value_of(lock)
+  if order_in(value, record) then
     call('DEL', lock)
-    else
+  else
     forget(queue, leases, record)
+    -- The last sharer, with nobody waiting.
+    if is_marker(value) and call('EXISTS', queue) == 0 then
+      call('DEL', lock)
+      return GONE
+    end
   end
   advance(lock, queue, leases)
   return GONE
