@@ -47,13 +47,13 @@ pub(crate) struct Plan<'a> {
 pub struct Deployment {
     pub(crate) setup: Setup,
     nodes: Vec<Node>,
-    pub(crate) sentinel: Option<Node>,
-    certificates: Option<Certificates>,
+    pub(crate) sentinels: Vec<Node>,
+    pub(crate) certificates: Option<Certificates>,
 }
 
 impl Deployment {
     pub(crate) fn of(setup: Setup, nodes: Vec<Node>, certificates: Option<Certificates>) -> Self {
-        Self { setup, nodes, sentinel: None, certificates }
+        Self { setup, nodes, sentinels: Vec::new(), certificates }
     }
 
     pub(crate) fn start(setup: Setup) -> Self {
@@ -106,7 +106,7 @@ impl Deployment {
 
     /// A new relay in front of every node.
     pub fn relay(&self) -> Relay {
-        let targets = self.nodes.iter().chain(&self.sentinel).map(Node::address);
+        let targets = self.nodes.iter().chain(&self.sentinels).map(Node::address);
         match self.topology() {
             Topology::RedisSentinel | Topology::RedisCluster => Relay::hiding_redis_nodes(targets),
             _ => Relay::new(targets),
@@ -186,9 +186,10 @@ impl Deployment {
         self.nodes.iter().filter(|node| node.is_up())
     }
 
-    /// The nodes' addresses, each formatted by `entry`, separated by commas.
+    /// The addresses that a client is given, each formatted by `entry`, separated by commas.
     pub(crate) fn list(&self, entry: impl Fn(SocketAddr) -> String) -> String {
-        self.nodes.iter().map(|node| entry(node.address())).collect::<Vec<_>>().join(",")
+        let seeds = if self.sentinels.is_empty() { &self.nodes } else { &self.sentinels };
+        seeds.iter().map(|node| entry(node.address())).collect::<Vec<_>>().join(",")
     }
 
     fn server(&self) -> &'static dyn Server {

@@ -22,6 +22,7 @@ mod node;
 mod port;
 mod redis;
 mod relay;
+mod sentinel;
 mod setup;
 mod tool;
 mod zookeeper;

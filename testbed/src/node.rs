@@ -37,6 +37,11 @@ impl Site {
         }
     }
 
+    /// Where clients will connect.
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.tls.as_ref().unwrap_or(&self.plain).address()
+    }
+
     pub(crate) fn write(&self, file: &str, lines: &[String]) {
         fs::write(self.folder.join(file), lines.join("\n") + "\n").expect("a writable folder");
     }
@@ -57,10 +62,9 @@ impl Site {
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut shell, 0);
 
-        let plain = self.plain.address();
         let node = Node {
-            address: self.tls.as_ref().map_or(plain, Port::address),
-            plain,
+            address: self.address(),
+            plain: self.plain.address(),
             probe,
             up: AtomicBool::new(true),
             supervisor: Some(Supervisor {
@@ -154,6 +158,11 @@ impl Node {
     pub fn log(&self) -> String {
         let path = self.supervisor.as_ref().map(|supervisor| supervisor.site.folder.join("log"));
         path.and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default()
+    }
+
+    /// The port of [`address`](Self::address), as an argument for a tool.
+    pub(crate) fn port(&self) -> String {
+        self.address.port().to_string()
     }
 
     pub(crate) fn peer_port(&self) -> u16 {

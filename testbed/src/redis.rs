@@ -5,10 +5,11 @@ use std::process::Command;
 
 use crate::deployment::{Plan, Server};
 use crate::node::{Probe, Site};
-use crate::{Deployment, Node, PASSWORD, Topology, USERNAME, tool, wait_for, wait_until};
+use crate::sentinel::MASTER;
+use crate::{
+    Certificates, Deployment, Node, PASSWORD, Setup, Topology, USERNAME, tool, wait_for, wait_until,
+};
 
-/// The name under which the Sentinel knows the primary.
-const MASTER: &str = "locks";
 const SLOTS: usize = 16_384;
 
 pub(crate) struct Redis;
@@ -35,7 +36,7 @@ impl Server for Redis {
                 // Otherwise a replica leaves a snapshot behind, and loads it when it restarts.
                 lines.push("repl-diskless-load swapdb".into());
                 if index > 0 {
-                    lines.push(format!("replicaof 127.0.0.1 {}", plan.sites[0].plain.number()));
+                    lines.push(format!("replicaof 127.0.0.1 {}", plan.sites[0].address().port()));
                 }
             }
             Topology::RedisCluster => {
@@ -49,16 +50,7 @@ impl Server for Redis {
             lines.push(format!("masterauth {PASSWORD}"));
             lines.push(format!("user {USERNAME} on >{PASSWORD} ~* &* +@all"));
         }
-        if let (Some(port), Some(files)) = (&site.tls, plan.certificates) {
-            let demand = if setup.client_certificates { "yes" } else { "no" };
-            lines.extend([
-                format!("tls-port {}", port.number()),
-                format!("tls-cert-file {:?}", files.server),
-                format!("tls-key-file {:?}", files.server),
-                format!("tls-ca-cert-file {:?}", files.ca),
-                format!("tls-auth-clients {demand}"),
-            ]);
-        }
+        lines.extend(tls(setup, site, plan.certificates));
         lines.extend(setup.options.iter().cloned());
         server(site, lines)
     }
@@ -67,7 +59,7 @@ impl Server for Redis {
         match deployment.topology() {
             Topology::RedisSentinel => {
                 deployment.wait_for_replicas();
-                deployment.sentinel = Some(start_sentinel(deployment));
+                deployment.start_sentinels();
             }
             Topology::RedisCluster => form_cluster(deployment),
             _ => {}
@@ -77,12 +69,10 @@ impl Server for Redis {
     fn settings(&self, deployment: &Deployment) -> Vec<(&'static str, String)> {
         let scheme = if deployment.setup.tls { "rediss" } else { "redis" };
         let url = |address| format!("{scheme}://{address}");
-        let mut settings = match &deployment.sentinel {
-            Some(sentinel) => {
-                vec![("url", url(sentinel.address())), ("sentinel-master", MASTER.into())]
-            }
-            None => vec![("url", deployment.list(url))],
-        };
+        let mut settings = vec![("url", deployment.list(url))];
+        if deployment.topology() == Topology::RedisSentinel {
+            settings.push(("sentinel-master", MASTER.into()));
+        }
         // The server has only just started, and no client holds a lease from before that.
         settings.push(("restart-grace", "0s".into()));
         settings
@@ -90,18 +80,15 @@ impl Server for Redis {
 
     fn tool(&self, deployment: &Deployment, node: &Node, args: &[&str]) -> Result<String, String> {
         let mut cli = cli(node.plain);
-        if deployment.setup.credentials {
+        let is_sentinel = deployment.sentinels.iter().any(|sentinel| sentinel.plain == node.plain);
+        if deployment.setup.credentials && !is_sentinel {
             cli.env("REDISCLI_AUTH", PASSWORD);
         }
         tool::run(cli.args(args), "")
     }
 
     fn leads(&self, deployment: &Deployment, node: &Node) -> Option<bool> {
-        let Some(sentinel) = &deployment.sentinel else {
-            return Some(true);
-        };
-        let primary = ask(sentinel, &["get-master-addr-by-name", MASTER]).ok()?;
-        Some(primary.ends_with(&node.plain.port().to_string()))
+        Some(deployment.sentinels_name(node))
     }
 
     fn stored(&self, deployment: &Deployment) -> Option<usize> {
@@ -126,30 +113,6 @@ impl Server for Redis {
 }
 
 impl Deployment {
-    /// The Sentinel of [`Topology::RedisSentinel`].
-    pub fn sentinel(&self) -> &Node {
-        self.sentinel.as_ref().expect("a deployment with a Sentinel")
-    }
-
-    /// Kills the Redis primary, waits until the Sentinel has promoted a replica, and brings the
-    /// old primary back as a replica of the new one.
-    pub fn fail_over(&self) {
-        let old = self.leader();
-        old.kill();
-        let new = self.leader().plain.port().to_string();
-        // The Sentinel names the new primary a little before it has finished with the old one.
-        wait_until("the failover to end", || {
-            let primary = ask(self.sentinel(), &["master", MASTER]).unwrap_or_default();
-            primary.contains(&format!("\nport\n{new}\n"))
-        });
-        old.restart();
-        // The Sentinel would do the same, but only after several seconds.
-        self.tool_on(old, &["replicaof", "127.0.0.1", &new]);
-        self.tool_on(old, &["config", "rewrite"]);
-        self.wait_for_replicas();
-        wait_until_watching(self.sentinel(), self.nodes_up().count() - 1);
-    }
-
     /// Waits until every Redis replica that is up acknowledges the primary's writes.
     pub fn wait_for_replicas(&self) {
         let replicas = self.nodes_up().count() - 1;
@@ -175,7 +138,7 @@ impl Deployment {
 
         self.tool_on(to, &["cluster", "setslot", &slot, "importing", &from_id]);
         self.tool_on(from, &["cluster", "setslot", &slot, "migrating", &to_id]);
-        let port = to.plain.port().to_string();
+        let port = to.port();
         loop {
             let key = self.tool_on(from, &["cluster", "getkeysinslot", &slot, "1"]);
             if key.is_empty() {
@@ -193,7 +156,23 @@ impl Deployment {
     }
 }
 
-fn server(site: &Site, mut lines: Vec<String>) -> Command {
+/// The lines that make a server or a Sentinel speak TLS, if it is to.
+pub(crate) fn tls(setup: &Setup, site: &Site, certificates: Option<&Certificates>) -> Vec<String> {
+    let (Some(port), Some(files)) = (&site.tls, certificates) else { return Vec::new() };
+    let demand = if setup.client_certificates { "yes" } else { "no" };
+    vec![
+        format!("tls-port {}", port.number()),
+        format!("tls-cert-file {:?}", files.server),
+        format!("tls-key-file {:?}", files.server),
+        format!("tls-ca-cert-file {:?}", files.ca),
+        format!("tls-auth-clients {demand}"),
+        // Among themselves too, or they would name each other's plain ports to clients.
+        "tls-replication yes".into(),
+        "tls-cluster yes".into(),
+    ]
+}
+
+pub(crate) fn server(site: &Site, mut lines: Vec<String>) -> Command {
     lines.extend(["bind 127.0.0.1".into(), format!("port {}", site.plain.number())]);
     site.write("redis.conf", &lines);
     let mut command = Command::new("redis-server");
@@ -201,43 +180,10 @@ fn server(site: &Site, mut lines: Vec<String>) -> Command {
     command
 }
 
-fn cli(address: SocketAddr) -> Command {
+pub(crate) fn cli(address: SocketAddr) -> Command {
     let mut cli = Command::new("redis-cli");
     cli.args(["-e", "-h", &address.ip().to_string(), "-p", &address.port().to_string()]);
     cli
-}
-
-fn ask(sentinel: &Node, args: &[&str]) -> Result<String, String> {
-    tool::run(cli(sentinel.plain).arg("sentinel").args(args), "")
-}
-
-fn start_sentinel(deployment: &Deployment) -> Node {
-    let primary = deployment.nodes()[0].plain.port();
-    let mut lines = vec![
-        format!("sentinel monitor {MASTER} 127.0.0.1 {primary} 1"),
-        format!("sentinel down-after-milliseconds {MASTER} 2000"),
-        format!("sentinel failover-timeout {MASTER} 3000"),
-        format!("sentinel parallel-syncs {MASTER} 2"),
-    ];
-    if deployment.setup.credentials {
-        lines.push(format!("sentinel auth-pass {MASTER} {PASSWORD}"));
-    }
-    let site = Site::new(false);
-    let mut command = server(&site, lines);
-    let sentinel = site.launch(command.arg("--sentinel"), Redis.probe());
-    sentinel.wait_until_serving();
-    // By default it asks the nodes about themselves only every ten seconds.
-    ask(&sentinel, &["debug", "info-period", "500"]).expect("Redis 7 or later");
-    wait_until_watching(&sentinel, 2);
-    sentinel
-}
-
-/// Waits until the Sentinel knows of that many working replicas, and so could promote one.
-fn wait_until_watching(sentinel: &Node, replicas: usize) {
-    wait_until("the Sentinel to find the replicas", || {
-        let report = ask(sentinel, &["replicas", MASTER]).unwrap_or_default();
-        report.matches("master-link-status\nok").count() >= replicas
-    });
 }
 
 fn form_cluster(deployment: &Deployment) {
@@ -248,7 +194,7 @@ fn form_cluster(deployment: &Deployment) {
         deployment.tool_on(node, &["cluster", "addslotsrange", &first, &last]);
         deployment.tool_on(node, &["cluster", "set-config-epoch", &epoch]);
         for earlier in &nodes[..index] {
-            let [port, bus] = [earlier.plain.port(), earlier.peer_port()].map(|n| n.to_string());
+            let [port, bus] = [earlier.port(), earlier.peer_port().to_string()];
             deployment.tool_on(node, &["cluster", "meet", "127.0.0.1", &port, &bus]);
         }
     }

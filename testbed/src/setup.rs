@@ -59,6 +59,7 @@ impl Topology {
             tls: false,
             client_certificates: false,
             one_node_dead: false,
+            sentinels: 1,
             options: Vec::new(),
         }
     }
@@ -112,6 +113,7 @@ pub struct Setup {
     pub(crate) tls: bool,
     pub(crate) client_certificates: bool,
     pub(crate) one_node_dead: bool,
+    pub(crate) sentinels: usize,
     pub(crate) options: Vec<String>,
 }
 
@@ -126,9 +128,8 @@ impl Setup {
         Self { credentials: true, ..self }
     }
 
-    /// Serves clients over TLS. For single nodes.
+    /// Serves clients over TLS.
     pub fn tls(self) -> Self {
-        assert_eq!(self.topology.size(), 1, "TLS is set up for single nodes only");
         Self { tls: true, ..self }
     }
 
@@ -140,6 +141,12 @@ impl Setup {
     /// Kills the first node once the cluster has formed. The settings still list it.
     pub fn one_node_dead(self) -> Self {
         Self { one_node_dead: true, ..self }
+    }
+
+    /// Has [`Topology::RedisSentinel`] watched by that many Sentinels instead of one. A failover
+    /// needs a majority of them.
+    pub fn sentinels(self, sentinels: usize) -> Self {
+        Self { sentinels, ..self }
     }
 
     /// Adds a line to `redis.conf` or `zoo.cfg`, or a flag to `etcd`.
