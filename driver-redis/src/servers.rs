@@ -1,10 +1,12 @@
 //! Finding the server that holds a lock: the only one, a Sentinel's primary, or a slot's.
 
+mod sentinel;
+
 use std::sync::Arc;
 use std::time::Duration;
 
+use distributelock_core::Result;
 use distributelock_core::driver::{REQUEST_TIMEOUT, within};
-use distributelock_core::{ErrorKind, Result};
 use futures_util::future::select_ok;
 use parking_lot::Mutex;
 use redis::Client;
@@ -88,8 +90,8 @@ impl Servers {
         match (node, &self.topology) {
             (Some(address), _) => self.endpoints.at(Address::clone(address)),
             (None, Topology::Sentinel { master }) => {
-                let answers = self.endpoints.seeds.iter().map(|seed| ask_sentinel(seed, master));
-                self.endpoints.at(first_answer(answers.collect()).await?)
+                self.endpoints
+                    .at(sentinel::primary(&self.endpoints.seeds, master, self.lease).await?)
             }
             (None, _) => Ok(self.endpoints.seeds[0].clone()),
         }
@@ -135,25 +137,5 @@ async fn topology_of(seed: &Client) -> Result<Topology> {
         Ok(()) => Ok(Topology::Cluster(slots)),
         Err(error) if matches!(error.code(), Some("ERR" | "NOPERM")) => Ok(Topology::Single),
         Err(error) => Err(translate(error)),
-    }
-}
-
-async fn ask_sentinel(sentinel: &Client, master: &str) -> Result<Address> {
-    let ask = async {
-        let mut connection = connect(sentinel, REQUEST_TIMEOUT).await?;
-        let mut command = redis::cmd("SENTINEL");
-        let command = command.arg("GET-MASTER-ADDR-BY-NAME").arg(master);
-        command.query_async::<Option<Address>>(&mut connection).await.map_err(translate)
-    };
-    match ask.await {
-        Ok(Some(address)) => Ok(address),
-        Ok(None) => Err(invalid(format!(
-            "the Sentinels know no master {master:?}; check `redis.sentinel-master`"
-        ))),
-        Err(error) if error.kind() == ErrorKind::Denied => Err(distributelock_core::Error::new(
-            ErrorKind::Denied,
-            "a Sentinel refused the login; its own password goes in its URL in `redis.url`",
-        )),
-        Err(error) => Err(error),
     }
 }
