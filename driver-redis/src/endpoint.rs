@@ -31,6 +31,12 @@ impl Endpoints {
             let mut login = url.redis_settings().clone();
             if let Some(username) = &settings.username {
                 login = login.set_username(username);
+            } else if settings.sentinel_master.is_some()
+                && settings.password.is_some()
+                && login.password().is_some()
+            {
+                // The URL's user goes with the URL's password, and both are the Sentinel's.
+                login = login.set_username("default");
             }
             if let Some(password) = &settings.password {
                 login = login.set_password(password.expose());
