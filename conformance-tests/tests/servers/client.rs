@@ -6,7 +6,7 @@ use std::time::Duration;
 use distributelock::{Error, Guard, Locker, Result, Settings};
 use testbed::{Deployment, Pairs};
 use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 /// Short enough to wait out, and long enough to renew on a busy machine.
 pub(crate) const LEASE: Duration = Duration::from_secs(4);
@@ -62,10 +62,35 @@ impl Client {
         let waiter = Waiter::queue(&self.connect().await, "job").await;
         waiter.succeed(holder).await.release().await.unwrap();
     }
+
+    /// Checks that `fault` costs neither a holder its lock nor a waiter its turn.
+    pub(crate) async fn assert_outlasts(&self, fault: impl FnOnce()) {
+        let locker = self.connect().await;
+        let holder = take(&locker, "job").await;
+        let waiter = Waiter::queue(&self.connect().await, "job").await;
+
+        // By then a holder has given up, unless it has renewed since the fault.
+        let proven = Instant::now() + locker.lease().mul_f32(0.75);
+        fault();
+        sleep_until(proven).await;
+
+        waiter.succeed(holder).await.release().await.unwrap();
+        self.assert_works().await;
+    }
 }
 
 pub(crate) async fn take(locker: &Locker, name: &str) -> Guard {
     locker.lock(name).wait(PATIENCE).await.unwrap()
+}
+
+/// Returns once the server lists a waiter for `name`.
+pub(crate) async fn until_queued(observer: &Locker, name: &str) {
+    let listed = async {
+        while observer.status(name).await.unwrap().iter().all(|entry| entry.holding) {
+            sleep(Duration::from_millis(10)).await;
+        }
+    };
+    timeout(PATIENCE, listed).await.expect("a waiter is listed");
 }
 
 /// A request that waits in the background.
@@ -79,13 +104,7 @@ impl Waiter {
     /// Starts to wait, and returns once the server lists the request.
     pub(crate) async fn queue(locker: &Locker, name: &str) -> Self {
         let waiter = Self::start(locker, name);
-        let listed = async {
-            while locker.status(name).await.unwrap().iter().all(|entry| entry.holding) {
-                waiter.assert_waiting();
-                sleep(Duration::from_millis(10)).await;
-            }
-        };
-        timeout(PATIENCE, listed).await.expect("the waiter is listed");
+        until_queued(locker, name).await;
         waiter
     }
 

@@ -5,7 +5,7 @@ use std::time::UNIX_EPOCH;
 use std::{env, io, thread};
 
 use distributelock::Settings;
-use testbed::Topology;
+use testbed::{Pairs, Topology, to_env};
 
 use crate::cases;
 use crate::client::{Client, LEASE, take};
@@ -16,22 +16,42 @@ const AS_RIVAL: &str = "PLAY_THE_RIVAL";
 const HOUR: i64 = 3600;
 
 cases!(an_hour_off_changes_nothing {
-    on_redis: contend(Topology::Redis),
-    on_zookeeper: contend(Topology::ZooKeeper),
-    on_etcd: contend(Topology::Etcd),
+    on_redis: on_a_server(Topology::Redis),
+    on_zookeeper: on_a_server(Topology::ZooKeeper),
+    on_etcd: on_a_server(Topology::Etcd),
 });
 
-async fn contend(topology: Topology) {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs faketime"]
+async fn an_hour_off_changes_nothing_on_files() {
+    contend(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let dir = folder.path().display().to_string();
+        (vec![("type".into(), "file".into()), ("file.dir".into(), dir)], folder)
+    })
+    .await;
+}
+
+async fn on_a_server(topology: Topology) {
+    contend(|| {
+        let server = topology.start();
+        (server.pairs(), server)
+    })
+    .await;
+}
+
+/// `start` gives the settings, and whatever has to live for them to work.
+async fn contend<T>(start: impl FnOnce() -> (Pairs, T)) {
     if env::var_os(AS_RIVAL).is_some() {
         return play_the_rival().await;
     }
-    let server = topology.start();
-    let locker = Client::of(&server).lease(LEASE).connect().await;
+    let (pairs, _backend) = start();
+    let locker = Client::with(pairs.clone()).lease(LEASE).connect().await;
     let mut holder = take(&locker, "job").await;
 
     for offset in [HOUR, -HOUR] {
         let mut command = this_test_under_faketime(offset);
-        command.envs(server.env());
+        command.envs(to_env(pairs.clone()));
         let earlier = holder.token();
         let mut rival = Rival::succeed(command, holder).await;
         let token: i64 = rival.says("token").await.parse().unwrap();

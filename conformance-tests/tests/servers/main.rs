@@ -6,11 +6,14 @@ mod clocks;
 mod credentials;
 mod failover;
 mod other_clients;
+mod overflow;
 mod redis;
 mod rival;
+mod sentinels;
 mod switching;
 mod tls;
 mod unreachable;
+mod waits;
 
 /// Declares a module of tests against real servers, each from a name and the future to run.
 ///

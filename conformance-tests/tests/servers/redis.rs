@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use distributelock::ErrorKind;
-use testbed::{Port, Topology, USERNAME};
+use testbed::{Topology, USERNAME};
 
 use crate::client::{Client, LEASE, PATIENCE, Waiter, take};
 
@@ -137,11 +137,19 @@ async fn a_replica_once_seen_is_required_without_sentinel_too() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs redis-server"]
-async fn a_dead_sentinel_in_the_list_is_passed_over() {
-    let redis = Topology::RedisSentinel.start();
-    let dead = Port::reserve();
-    let urls = format!("redis://{},redis://{}", dead.address(), redis.sentinel().address());
-    Client::of(&redis).set("redis.url", urls).assert_works().await;
+async fn the_names_of_helper_keys_are_ordinary_names() {
+    let redis = Topology::Redis.start();
+    let client = Client::of(&redis);
+    let locker = client.connect().await;
+    let holder = take(&locker, "job").await;
+    let waiter = Waiter::queue(&client.connect().await, "job").await;
+
+    let helpers = redis.tool(&["keys", "lock:{*"]);
+    assert!(helpers.contains(":queue") && helpers.contains(":token"), "{helpers}");
+    for name in helpers.lines().filter_map(|key| key.strip_prefix("lock:")) {
+        locker.try_lock(name).await.unwrap().expect(name).release().await.unwrap();
+    }
+    waiter.succeed(holder).await.release().await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,0 +1,63 @@
+//! A ZooKeeper queue whose sequence numbers reach 2^31.
+
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+use std::time::Duration;
+
+use distributelock::{ErrorKind, Held};
+use futures_util::future::try_join_all;
+use tempfile::TempDir;
+use testbed::{Deployment, Topology};
+use tokio::time::sleep;
+
+use crate::client::{Client, LONG_LEASE, PATIENCE, Waiter, take};
+
+const PROGRAM: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers/programs/WornSnapshot.java");
+
+/// A server on which the lock `job` has that many sequence numbers left, and its data folder.
+fn with_numbers_left(left: i32) -> (Deployment, TempDir) {
+    let data = tempfile::tempdir().unwrap();
+    let next = (i32::MAX - left).to_string();
+    assert!(testbed::java().arg(PROGRAM).arg(data.path()).arg(next).status().unwrap().success());
+    let from_snapshot = format!("dataDir={}", data.path().display());
+    (Topology::ZooKeeper.setup().option(&from_snapshot).start(), data)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs ZooKeeper"]
+async fn the_queue_keeps_its_order_and_newcomers_wait_for_it_to_drain() {
+    let (zookeeper, _data) = with_numbers_left(2);
+    let client = Client::of(&zookeeper).lease(LONG_LEASE);
+    let holder = take(&client.connect().await, "job").await;
+    let last_in_line = Waiter::queue(&client.connect().await, "job").await;
+
+    let newcomer = client.connect().await;
+    assert!(newcomer.try_lock("job").await.unwrap().is_none());
+    // A reader needs a number even to find out whether it may enter.
+    let error = newcomer.lock("job").shared().wait(Duration::from_secs(2)).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
+    assert!(error.to_string().contains("sequence numbers have run out"), "{error}");
+
+    let patient = Waiter::start(&newcomer, "job");
+    let holder = last_in_line.succeed(holder).await;
+    patient.succeed(holder).await.release().await.unwrap();
+    client.assert_works().await;
+}
+
+/// Requests that the server prepares together get negative numbers, and the rest the same one.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs ZooKeeper"]
+async fn a_crowd_crosses_the_limit_one_at_a_time() {
+    let (zookeeper, _data) = with_numbers_left(5);
+    let locker = Client::of(&zookeeper).lease(LONG_LEASE).connect().await;
+    let (inside, last_token) = (&AtomicBool::new(false), &AtomicI64::new(0));
+    let visit = |held: Held| async move {
+        assert!(!inside.swap(true, SeqCst), "two holders");
+        assert!(last_token.swap(held.token(), SeqCst) < held.token(), "the token fell");
+        sleep(Duration::from_millis(20)).await;
+        inside.store(false, SeqCst);
+    };
+    // Fair requests each have a node, even those of one client.
+    let crowd = (0..30).map(|_| locker.lock("job").fair().wait(PATIENCE).run(visit));
+    try_join_all(crowd).await.unwrap();
+}
