@@ -1,7 +1,7 @@
 //! The command behaves as it would without the wrapper.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 
 use crate::sandbox::{Running, Sandbox};
@@ -31,12 +31,14 @@ fn arguments_meet_no_shell_and_no_parser() {
 }
 
 #[test]
-fn input_and_both_outputs_pass_through() {
+fn piped_input_and_both_outputs_pass_through() {
     let sandbox = Sandbox::new();
-    sandbox.write("input", "one\ntwo\n");
+    let (input, mut feed) = io::pipe().unwrap();
+    feed.write_all(b"one\ntwo\n").unwrap();
+    drop(feed);
     let mut command = sandbox.command("run job -- sh -c");
     command.arg("cat; echo three >&2");
-    command.stdin(File::open(sandbox.path("input")).unwrap());
+    command.stdin(input);
     let ended = Running::start(&mut command).end().expect(0);
     assert_eq!((&*ended.stdout, &*ended.stderr), ("one\ntwo\n", "three\n"));
 }

@@ -33,11 +33,13 @@ fn a_cut_off_group_is_gone_before_its_successor_starts(server: &Deployment) {
 
 fn a_frozen_wrapper_never_resumes_its_command(server: &Deployment) {
     let sandbox = sandbox(server);
-    let holder =
-        sandbox.run("job", "trap 'echo resumed' CONT; echo $$ > command; sleep 600 & wait");
+    let script =
+        "trap 'echo resumed' CONT; echo $LOCK_TOKEN > token; echo $$ > command; sleep 600 & wait";
+    let holder = sandbox.run("job", script);
     let command = sandbox.pid("command");
     holder.signal(SIGSTOP);
-    let successor = sandbox.run("job", "ps -o stat= -p $(cat command)");
+    let successor =
+        sandbox.run("job", "[ $LOCK_TOKEN -gt $(cat token) ] && ps -o stat= -p $(cat command)");
     successor.end().expect(0).prints("T");
     holder.signal(SIGCONT);
     assert_eq!(holder.end().expect(76).stdout, "");
