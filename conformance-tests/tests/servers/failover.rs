@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use testbed::{Deployment, Topology};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::sleep;
 
 use crate::cases;
 use crate::client::{Client, LONG_LEASE, Waiter, take};
@@ -22,17 +22,7 @@ cases!(holder_and_waiter_outlast {
 
 async fn outlast(topology: Topology, fault: fn(&Deployment)) {
     let servers = topology.start();
-    let client = Client::of(&servers).lease(LONG_LEASE);
-    let holder = take(&client.connect().await, "job").await;
-    let waiter = Waiter::queue(&client.connect().await, "job").await;
-
-    // By then a holder has given up, unless it has renewed since the fault.
-    let proven = Instant::now() + LONG_LEASE.mul_f32(0.75);
-    fault(&servers);
-    sleep_until(proven).await;
-
-    waiter.succeed(holder).await.release().await.unwrap();
-    client.assert_works().await;
+    Client::of(&servers).lease(LONG_LEASE).assert_outlasts(|| fault(&servers)).await;
 }
 
 fn restart(servers: &Deployment) {
