@@ -1,10 +1,13 @@
 //! Re-entry: a request made inside `run` for the lock that `run` holds.
 //!
-//! What counts is the call stack, not the task. The holds in scope are visible only while their
-//! body is being polled, so two bodies joined side by side do not see each other's.
+//! What counts is the call stack. The holds in scope are visible only while their body is being
+//! polled, so two bodies joined side by side do not see each other's.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
+use parking_lot::Mutex;
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 use tokio::task;
 use tokio::time::timeout_at;
@@ -15,35 +18,45 @@ use crate::place::Loss;
 use crate::{Error, ErrorKind, Held, Key, Mode, Result};
 
 tokio::task_local! {
-    static INNERMOST: Scope;
+    static INNERMOST: Frame;
+}
+
+struct Frame {
+    scope: Scope,
+    /// The task that is running the body, if any. A body can drive a whole runtime on its stack,
+    /// and that runtime's tasks are not the holder.
+    task: Mutex<Option<task::Id>>,
 }
 
 #[derive(Clone)]
 struct Scope {
     held: Held,
-    /// For a blocking body, the task that called it, if any. Such a body can drive a whole runtime
-    /// on its stack, and that runtime's tasks are not the holder.
-    only_for: Option<Option<task::Id>>,
     outer: Option<Arc<Scope>>,
 }
 
-impl Scope {
-    fn inside_current(held: Held, only_for: Option<Option<task::Id>>) -> Self {
-        let outer = INNERMOST.try_with(|outer| Arc::new(outer.clone())).ok();
-        Self { held, only_for, outer }
+impl Frame {
+    fn new(held: Held) -> Self {
+        let outer = in_scope(|outer| Some(Arc::new(outer.clone())));
+        Self { scope: Scope { held, outer }, task: task::try_id().into() }
     }
+}
 
-    fn is_visible(&self) -> bool {
-        self.only_for.is_none_or(|task| task == task::try_id())
-    }
+fn in_scope<T>(look: impl FnOnce(&Scope) -> Option<T>) -> Option<T> {
+    let look = |frame: &Frame| (*frame.task.lock() == task::try_id()).then(|| look(&frame.scope));
+    INNERMOST.try_with(look).ok().flatten().flatten()
 }
 
 pub(crate) fn scope<F: Future>(held: Held, body: F) -> impl Future<Output = F::Output> {
-    INNERMOST.scope(Scope::inside_current(held, None), body)
+    // Before each poll of the body, since a future can move to another task.
+    let note_the_task = poll_fn(|_| {
+        INNERMOST.with(|frame| *frame.task.lock() = task::try_id());
+        Poll::Pending
+    });
+    INNERMOST.scope(Frame::new(held), futures_lite::future::or(note_the_task, body))
 }
 
 pub(crate) fn blocking_scope<T>(held: Held, body: impl FnOnce() -> T) -> T {
-    INNERMOST.sync_scope(Scope::inside_current(held, Some(task::try_id())), body)
+    INNERMOST.sync_scope(Frame::new(held), body)
 }
 
 /// Keeps out the other requests that re-enter the same hold.
@@ -62,9 +75,9 @@ impl Outer {
     /// The innermost hold of `key` by the same `Locker`, unless that has been released. If it has
     /// been lost, so has the request: waiting for the name could be waiting for itself.
     pub(crate) fn find(client: u64, key: &Key) -> Option<Result<Self>> {
-        let search = |innermost: &Scope| {
-            let scopes = std::iter::successors(Some(innermost), |scope| scope.outer.as_deref());
-            scopes.take_while(|scope| scope.is_visible()).find_map(|Scope { held, .. }| {
+        in_scope(|innermost| {
+            let mut scopes = std::iter::successors(Some(innermost), |scope| scope.outer.as_deref());
+            scopes.find_map(|Scope { held, .. }| {
                 let grant =
                     held.grant(key).filter(|grant| grant.place.claim.owner.client == client)?;
                 let standing = match held.check(grant) {
@@ -76,8 +89,7 @@ impl Outer {
                     gate: grant.gate.get_or_init(Arc::default).clone(),
                 }))
             })
-        };
-        INNERMOST.try_with(search).ok().flatten()
+        })
     }
 
     /// Re-enters, or gives `None` if a sibling is still inside at the deadline.

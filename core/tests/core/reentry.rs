@@ -1,17 +1,38 @@
 use distributelock_core::{ErrorKind, Locker};
 use tokio::runtime::Builder;
 
+/// Whether a task of a new runtime gets the lock, and whether the caller does, through that runtime.
+fn try_from_a_new_runtime(locker: &Locker) -> (bool, bool) {
+    let other = locker.clone();
+    Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let task = tokio::spawn(async move { other.try_lock("job").await.unwrap().is_some() });
+        (task.await.unwrap(), locker.try_lock("job").await.unwrap().is_some())
+    })
+}
+
 #[test]
 fn tasks_of_a_runtime_inside_a_blocking_body_do_not_reenter() {
     let locker = Locker::memory();
-    let entered = locker.lock("job").blocking().run(|_| {
-        let other = locker.clone();
-        Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let task = tokio::spawn(async move { other.try_lock("job").await.unwrap().is_some() });
-            (task.await.unwrap(), locker.try_lock("job").await.unwrap().is_some())
-        })
-    });
+    let entered = locker.lock("job").blocking().run(|_| try_from_a_new_runtime(&locker));
     assert_eq!(entered.unwrap(), (false, true));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn tasks_of_a_runtime_inside_an_async_body_do_not_reenter() {
+    let locker = Locker::memory();
+    let body = async |_| tokio::task::block_in_place(|| try_from_a_new_runtime(&locker));
+    assert_eq!(locker.lock("job").run(body).await.unwrap(), (false, true));
+}
+
+#[tokio::test]
+async fn a_body_that_moves_to_another_task_still_reenters() {
+    let locker = Locker::memory();
+    let mut work = Box::pin(locker.lock("job").run(move |_| async move {
+        tokio::task::yield_now().await;
+        locker.try_lock("job").await.unwrap().is_some()
+    }));
+    assert!(futures_lite::future::poll_once(&mut work).await.is_none());
+    assert!(tokio::spawn(work).await.unwrap().unwrap());
 }
 
 #[tokio::test(start_paused = true)]
