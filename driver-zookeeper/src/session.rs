@@ -8,7 +8,7 @@ use distributelock_core::driver::{
     Batcher, Capacity, Claim, DistributedLock, Expiry, Health, Lines, Order, Owner, Placed, Record,
     Terms, async_trait,
 };
-use distributelock_core::{Key, Result};
+use distributelock_core::{ErrorKind, Key, Result};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::timeout;
@@ -131,10 +131,14 @@ impl DistributedLock for Session {
     async fn enqueue(&self, claim: &Claim) -> Result<Placed> {
         self.note(claim, Stored::Unknown);
         let entered = match self.recipe {
-            Recipe::Sequential => self.recipes.enter_sequential(claim).await?,
-            Recipe::Plain => self.recipes.enter_plain(claim).await?,
+            Recipe::Sequential => self.recipes.enter_sequential(claim).await,
+            Recipe::Plain => self.recipes.enter_plain(claim).await,
         };
-        let (placed, stored) = match entered {
+        // Its release would be denied too, and the claim never forgotten.
+        if entered.as_ref().is_err_and(|error| error.kind() == ErrorKind::Denied) {
+            self.note(claim, Stored::Nothing);
+        }
+        let (placed, stored) = match entered? {
             Entered::Holding(node) => (Placed::Granted(node.order), Stored::Node(node)),
             Entered::Behind(node) => (Placed::Queued, Stored::Node(node)),
             Entered::Outside if claim.waits => (Placed::Queued, Stored::Nothing),

@@ -43,11 +43,16 @@ impl Commit for Writer {
 
     async fn commit(&self, batch: &[Write]) -> Result<Vec<Result<Written>>> {
         let client = self.0.client()?;
-        let writes = without_strangers(&client, batch).await?;
-        Ok(match self.multi(&client, &writes).await? {
+        let mut writes = sift(&client, batch, false).await?;
+        let mut outcome = self.multi(&client, &writes).await?;
+        // A `multi` is all or nothing, and one conflict must not fail its neighbours.
+        if writes.len() > 1 && matches!(outcome, Err(Error::NodeExists)) {
+            writes = sift(&client, batch, true).await?;
+            outcome = self.multi(&client, &writes).await?;
+        }
+        Ok(match outcome {
             Ok(written) => written.into_iter().map(Ok).collect(),
             Err(error) if writes.len() == 1 => vec![Ok(Written::Refused(error))],
-            // A `multi` is all or nothing, and one conflict must not fail its neighbours.
             Err(_) => join_all(writes.iter().map(|write| self.alone(&client, write))).await,
         })
     }
@@ -145,20 +150,29 @@ fn read_results(writes: &[&Write], results: Vec<MultiWriteResult>) -> Vec<Writte
     written.collect()
 }
 
-/// The batch, with each delete of a node that is gone or somebody else's made to do nothing.
-async fn without_strangers<'w>(client: &Client, batch: &'w [Write]) -> Result<Vec<&'w Write>> {
+/// The batch, after one read, with each write that finds its node wrong made to do nothing: a
+/// delete of one that is gone or somebody else's, and if asked, a create of one that exists.
+async fn sift<'w>(
+    client: &Client,
+    batch: &'w [Write],
+    creates_too: bool,
+) -> Result<Vec<&'w Write>> {
+    let expectation = |write: &'w Write| match write {
+        Write::DeleteOwn { path, data } => Some((path, Some(data))),
+        Write::Create { path, .. } if creates_too => Some((path, None)),
+        _ => None,
+    };
     let mut reads = client.new_multi_reader();
-    for write in batch {
-        if let Write::DeleteOwn { path, .. } = write {
-            reads.add_get_data(path).map_err(translate)?;
-        }
+    for (path, _) in batch.iter().filter_map(expectation) {
+        reads.add_get_data(path).map_err(translate)?;
     }
-    let mut found = answer(reads.commit()).await?.unwrap_or_default().into_iter();
-    let writes = batch.iter().map(|write| match write {
-        Write::DeleteOwn { data: own, .. } => match found.next() {
-            Some(MultiReadResult::Data { data, .. }) if data == *own => write,
-            _ => &Write::Barrier,
-        },
+    let found = answer(reads.commit()).await?.unwrap_or_default();
+    let mut found = found.iter().map(|result| match result {
+        MultiReadResult::Data { data, .. } => Some(data),
+        _ => None,
+    });
+    let writes = batch.iter().map(|write| match expectation(write) {
+        Some((_, expected)) if found.next().flatten() != expected => &Write::Barrier,
         _ => write,
     });
     Ok(writes.collect())
