@@ -60,7 +60,8 @@ pub(crate) fn mixed(target: Target, workers: usize, random: &mut Rng) -> Vec<Blo
         }
     }
     if let Some(topology) = target.topology {
-        deck.extend([Blow::RestartServer(random.usize(..)), stall(random), Blow::RestartLeader]);
+        deck.extend([Blow::RestartServer(random.usize(..)), stall(random)]);
+        deck.extend([Blow::RestartLeader, depose(random)]);
         deck.extend(match topology {
             Topology::RedisSentinel => Some(Blow::FailOver),
             Topology::RedisCluster => Some(Blow::MoveSlot(random.usize(..))),
@@ -80,7 +81,11 @@ pub(crate) fn stalls(_: Target, _: usize, random: &mut Rng) -> Vec<Blow> {
 
 /// A leader that wakes up deposed finds every lease overdue, and may end it before it learns better.
 pub(crate) fn stale_leaders(_: Target, _: usize, random: &mut Rng) -> Vec<Blow> {
-    (0..12).map(|_| Blow::FreezeLeader(LEASE.mul_f64(1.0 + 1.5 * random.f64()))).collect()
+    (0..12).map(|_| depose(random)).collect()
+}
+
+fn depose(random: &mut Rng) -> Blow {
+    Blow::FreezeLeader(LEASE.mul_f64(1.0 + 1.5 * random.f64()))
 }
 
 fn stall(random: &mut Rng) -> Blow {
