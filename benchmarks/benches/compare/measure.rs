@@ -85,7 +85,7 @@ pub(crate) fn measure(library: &dyn Library, workload: Workload, time: Duration)
     ensure!(most_inside <= library.holders(), "{most_inside} holders at once");
     let (waits, ends): (Vec<_>, Vec<_>) = clients.into_iter().unzip();
     let elapsed = ends.into_iter().max().zip(run.start.get()).map(|(end, start)| end - *start);
-    Ok(Sample::new(waits, elapsed.unwrap_or_default()))
+    Ok(workload.sample(waits, time, elapsed.unwrap_or_default()))
 }
 
 async fn hold_while_they_queue(library: &dyn Library, run: &Run, ready: &Barrier) -> Result<()> {

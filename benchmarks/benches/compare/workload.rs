@@ -52,6 +52,25 @@ pub(crate) struct Sample {
     pub(crate) counts: Vec<usize>,
 }
 
+impl Workload {
+    /// The sample of a run that was given `time`, and took `elapsed` until its last task was done.
+    pub(crate) fn sample(
+        self,
+        clients: Vec<Vec<Duration>>,
+        time: Duration,
+        elapsed: Duration,
+    ) -> Sample {
+        let mut sample = Sample::new(clients, elapsed);
+        if !self.drain {
+            // Each task ends one cycle after the time is up. A lock whose waiters poll lies idle
+            // until they wake, which it would not in a run that went on.
+            let in_time = sample.counts.iter().sum::<usize>() - self.clients * self.tasks_each;
+            sample.rate = sample.rate.max(in_time as f64 / time.as_secs_f64());
+        }
+        sample
+    }
+}
+
 impl Sample {
     pub(crate) fn new(clients: Vec<Vec<Duration>>, elapsed: Duration) -> Self {
         let counts = clients.iter().map(Vec::len).collect();

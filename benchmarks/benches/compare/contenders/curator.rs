@@ -33,10 +33,10 @@ impl Contender for Curator {
         let Workload { clients, tasks_each, names, hold, drain, .. } = workload;
         let (input, output) = &mut *self.0.borrow_mut();
         let time = if drain { QUEUEING_TIME } else { time };
-        let (prefix, hold, time) = (unique_prefix(), hold.as_millis(), time.as_millis());
+        let (prefix, hold, millis) = (unique_prefix(), hold.as_millis(), time.as_millis());
         writeln!(
             input,
-            "/curator/{prefix} {clients} {tasks_each} {names:?} {hold} {drain} {time}"
+            "/curator/{prefix} {clients} {tasks_each} {names:?} {hold} {drain} {millis}"
         )?;
         let mut numbers = || -> Result<Vec<u64>> {
             let line = output.lines().next().context("java has ended")??;
@@ -46,6 +46,6 @@ impl Contender for Curator {
         ensure!(summary[1] <= 1, "{} holders at once", summary[1]);
         let waits =
             (0..clients).map(|_| Ok(numbers()?.into_iter().map(Duration::from_nanos).collect()));
-        Ok(Sample::new(waits.collect::<Result<_>>()?, Duration::from_nanos(summary[0])))
+        Ok(workload.sample(waits.collect::<Result<_>>()?, time, Duration::from_nanos(summary[0])))
     }
 }
