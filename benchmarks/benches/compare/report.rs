@@ -28,8 +28,8 @@ pub(crate) struct Outcome {
 
 /// The head of the table of [`Outcome::lines`].
 pub(crate) const HEAD: &str = "\
-| Workload | Backend | Contender | Per second | Against best peer | Wait p50 | Wait p99 | Clients' shares, % |
-| --- | --- | --- | ---: | ---: | ---: | ---: | --- |
+| Workload | Backend | Contender | Per second | Against best peer | Wait p50 | Wait p99 | Longest | Clients' shares, % |
+| --- | --- | --- | ---: | ---: | ---: | ---: | ---: | --- |
 ";
 
 impl Outcome {
@@ -61,14 +61,13 @@ impl Outcome {
         let line = |row @ Row { name, sample: Sample { waits, counts, .. }, .. }: &Row| {
             let (backend, rate, ratio) =
                 (&self.backend, rate(row), self.ratio(row).unwrap_or_default());
-            let [p50, p99] =
+            let [p50, p99, longest] =
                 waits.map(|waits| waits.map(|wait| format!("{wait:.1?}"))).unwrap_or_default();
             let total: usize = counts.iter().sum();
             let shares = counts.iter().filter(|_| counts.len() > 1);
             let shares = shares.map(|count| 100 * count / total).join(" ");
-            format!(
-                "| {workload} | {backend} | {name} | {rate} | {ratio} | {p50} | {p99} | {shares} |\n"
-            )
+            let cells = [workload, backend, name, &rate, &ratio, &p50, &p99, &longest, &shares];
+            format!("| {} |\n", cells.join(" | "))
         };
         self.rows.iter().map(line).collect()
     }

@@ -46,8 +46,9 @@ pub(crate) const QUEUEING_TIME: Duration = Duration::from_millis(2500);
 pub(crate) struct Sample {
     /// Acquisitions a second.
     pub(crate) rate: f64,
-    /// The median and the 99th percentile of the wait for the lock.
-    pub(crate) waits: Option<[Duration; 2]>,
+    /// The median wait for the lock, the 99th percentile and the longest. Only the last shows a
+    /// task that starved, since it waited once while the others waited thousands of times.
+    pub(crate) waits: Option<[Duration; 3]>,
     /// Each client's acquisitions.
     pub(crate) counts: Vec<usize>,
 }
@@ -79,7 +80,7 @@ impl Sample {
         let percentile = |percent: usize| waits[(waits.len() - 1) * percent / 100];
         Self {
             rate: waits.len() as f64 / elapsed.as_secs_f64(),
-            waits: (!waits.is_empty()).then(|| [50, 99].map(percentile)),
+            waits: (!waits.is_empty()).then(|| [50, 99, 100].map(percentile)),
             counts,
         }
     }
