@@ -90,8 +90,10 @@ pub(crate) fn measure(library: &dyn Library, workload: Workload, time: Duration)
 
 async fn hold_while_they_queue(library: &dyn Library, run: &Run, ready: &Barrier) -> Result<()> {
     let section = pin!(async {
+        run.enter();
         ready.wait();
         tokio::time::sleep(QUEUEING_TIME).await;
+        run.leave();
         run.start.get_or_init(Instant::now);
     });
     library.connect(1).await?[0].cycle(&run.prefix, section).await
@@ -161,14 +163,22 @@ impl Run {
 
     /// Always gives another task the chance to be inside too, if the lock lets it.
     async fn work(&self) {
-        self.most_inside
-            .fetch_max(self.inside.fetch_add(1, Ordering::SeqCst) + 1, Ordering::SeqCst);
+        self.enter();
         if self.workload.hold.is_zero() {
             futures_lite::future::yield_now().await;
         } else {
             // tokio's timer would round a millisecond up to two.
             thread::sleep(self.workload.hold);
         }
+        self.leave();
+    }
+
+    fn enter(&self) {
+        let inside = self.inside.fetch_add(1, Ordering::SeqCst) + 1;
+        self.most_inside.fetch_max(inside, Ordering::SeqCst);
+    }
+
+    fn leave(&self) {
         self.inside.fetch_sub(1, Ordering::SeqCst);
     }
 }

@@ -52,8 +52,10 @@ public class Curator {
         if (drain) {
             var gate = new InterProcessMutex(connected.get(clients), path);
             gate.acquire();
+            inside.incrementAndGet();
             go.countDown();
             Thread.sleep(millis);
+            inside.decrementAndGet();
             start = System.nanoTime();
             gate.release();
         } else {
