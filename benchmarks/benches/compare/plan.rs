@@ -68,7 +68,9 @@ fn peers(backend: &str, server: SocketAddr) -> Result<Vec<Entrant>> {
     Ok(match backend {
         "redis" => vec![
             rslock("rslock", None),
-            rslock("rslock, 1 ms retry", Some(Duration::from_millis(1))),
+            // It pauses for a random number of whole milliseconds below its delay.
+            rslock("rslock, no pause", Some(Duration::from_millis(1))),
+            rslock("rslock, 20 ms retry", Some(Duration::from_millis(20))),
         ],
         "zookeeper" => vec![
             entrant("zookeeper-client", Role::Peer, ZooKeeperClient(server)),
