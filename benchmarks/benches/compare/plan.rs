@@ -133,11 +133,7 @@ impl Arena<'_> {
     fn against_peers(&mut self, deployment: &Deployment) -> Result<()> {
         let (pairs, server) = (deployment.pairs(), deployment.leader().address());
         let all = [defaults(self.backend, &pairs)?, peers(self.backend, server)?].concat();
-        // Both JVMs compile their hot paths here.
-        for entrant in self.chosen(&all) {
-            entrant.contender.run(B, 3 * self.plan.time)?;
-            entrant.contender.run(A, self.plan.time)?;
-        }
+        self.warm_up(&all)?;
         let (floor, queue_floor) = floors(self.backend, server);
         let fair = ours("distributelock, fair()", &pairs, Call::Fair)?;
         let with =
@@ -155,13 +151,7 @@ impl Arena<'_> {
         self.race("tenfold: 640 tasks on 640 names", Workload { tasks_each: 640, ..B }, &all)?;
         self.race("tenfold: 640 tasks on one name", Workload { tasks_each: 640, ..D }, &all)?;
         self.kinds(&pairs)?;
-
-        let relay = deployment.relay();
-        relay.delay(Duration::from_micros(500));
-        let peers = peers(self.backend, relay.reroute(&server.to_string()).parse()?)?;
-        let distant = [defaults(self.backend, &deployment.pairs_via(&relay))?, peers].concat();
-        self.race("delayed: A with 1 ms more round trip", A, &distant)?;
-        self.race("delayed: B with 1 ms more round trip", B, &distant)?;
+        self.delayed(deployment)?;
         // Last, since the peers leave a container behind for each name.
         self.race(
             "fresh: one task, a new name each time",
@@ -173,6 +163,32 @@ impl Arena<'_> {
             Workload { names: Names::Fresh, ..B },
             &all,
         )
+    }
+
+    fn delayed(&mut self, deployment: &Deployment) -> Result<()> {
+        let races = [
+            ("delayed: A with 1 ms more round trip", A),
+            ("delayed: B with 1 ms more round trip", B),
+        ];
+        if !races.iter().any(|(title, _)| self.wants(title)) {
+            return Ok(());
+        }
+        let relay = deployment.relay();
+        let server = relay.reroute(&deployment.leader().address().to_string()).parse()?;
+        let ours = defaults(self.backend, &deployment.pairs_via(&relay))?;
+        let distant = [ours, peers(self.backend, server)?].concat();
+        self.warm_up(&distant)?;
+        relay.delay(Duration::from_micros(500));
+        races.into_iter().try_for_each(|(title, workload)| self.race(title, workload, &distant))
+    }
+
+    /// Lets the JVMs, the server's and Curator's, compile their hot paths.
+    fn warm_up(&self, entrants: &[Entrant]) -> Result<()> {
+        for entrant in self.chosen(entrants) {
+            entrant.contender.run(B, 3 * self.plan.time)?;
+            entrant.contender.run(A, self.plan.time)?;
+        }
+        Ok(())
     }
 
     fn alone(&mut self, pairs: &Pairs) -> Result<()> {
