@@ -1,6 +1,7 @@
 //! The conformance suite on every driver and topology, and the proof that it bites.
 
 mod harmless;
+mod short_cuts;
 #[path = "../support/mod.rs"]
 mod support;
 mod teeth;
@@ -34,5 +35,5 @@ fn main() -> ExitCode {
             Site::on(Target::ETCD_CLUSTER, Some(servers))
         },
     };
-    harmless::add_tests(teeth::add_tests(suite)).run()
+    short_cuts::add_tests(harmless::add_tests(teeth::add_tests(suite))).run()
 }
