@@ -74,6 +74,15 @@ async fn zookeeper(server: SocketAddr, names: &[String], time: Duration) -> Resu
 
 async fn etcd(server: SocketAddr, names: &[String], time: Duration) -> Result<f64> {
     let mut client = etcd_client::Client::connect([server.to_string()], None).await?;
+    // The server takes longer over a transaction.
+    if let [name] = names {
+        return per_second(time, async || {
+            client.put(name.as_str(), "", None).await?;
+            client.delete(name.as_str(), None).await?;
+            Ok(())
+        })
+        .await;
+    }
     let puts: Vec<_> = names.iter().map(|name| TxnOp::put(name.as_str(), "", None)).collect();
     let deletes: Vec<_> = names.iter().map(|name| TxnOp::delete(name.as_str(), None)).collect();
     per_second(time, async || {
