@@ -100,7 +100,7 @@ impl Task for RedisTask {
     }
 }
 
-/// Sequential nodes. A waiter lists once, and trusts its predecessor's deletion.
+/// Sequential nodes. A waiter never lists them: it trusts the deletion of the number before its own.
 #[derive(Clone)]
 struct ZooKeeperTask(zookeeper_client::Client);
 
@@ -116,18 +116,15 @@ impl Task for ZooKeeperTask {
                         .mkdir(&queue, &CreateMode::Persistent.with_acls(Acls::anyone_all()))
                         .await?
                 }
-                created => break format!("n{}", created?.1),
+                created => break created?.1.into_i64(),
             }
         };
-        let children = client.list_children(&queue).await?;
-        if let Some(ahead) = children.iter().filter(|child| **child < own).max()
-            && let (Some(_), watcher) =
-                client.check_and_watch_stat(&format!("{queue}/{ahead}")).await?
-        {
+        let node = |number: i64| format!("{queue}/n{number:010}");
+        if let (Some(_), watcher) = client.check_and_watch_stat(&node(own - 1)).await? {
             watcher.changed().await;
         }
         section.await;
-        Ok(client.delete(&format!("{queue}/{own}"), None).await?)
+        Ok(client.delete(&node(own), None).await?)
     }
 }
 
