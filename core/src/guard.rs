@@ -30,7 +30,7 @@ pub struct Guard {
 /// What a guard has to give back for one name. Dropping it does so.
 pub(crate) enum Share {
     Own(Own),
-    Reentered { _entered: Entered },
+    Reentered { _entered: Arc<Entered> },
 }
 
 /// A hold that this guard took from the backend.

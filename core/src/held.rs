@@ -1,5 +1,5 @@
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use futures_util::FutureExt;
 use futures_util::future::select_all;
@@ -7,7 +7,8 @@ use tokio::sync::RwLock;
 use tokio::time::{Instant, timeout_at};
 
 use crate::place::{Loss, Place};
-use crate::{Error, ErrorKind, Key, Mode, reentry};
+use crate::reentry::{self, Entered};
+use crate::{Error, ErrorKind, Key, Mode};
 
 /// A view of a lock that is held: its token, and whether it still is.
 ///
@@ -30,11 +31,13 @@ pub(crate) struct Grant {
     pub(crate) mode: Mode,
     /// What the requests that re-enter this hold exclude each other with.
     pub(crate) gate: OnceLock<Arc<RwLock<()>>>,
+    /// For a hold that re-entered another: its turn among its siblings, while that lasts.
+    pub(crate) entered: Option<Weak<Entered>>,
 }
 
 impl Grant {
     pub(crate) fn new(place: Arc<Place>, pass: u8, token: i64, mode: Mode) -> Self {
-        Self { place, pass, token, mode, gate: OnceLock::new() }
+        Self { place, pass, token, mode, gate: OnceLock::new(), entered: None }
     }
 
     pub(crate) fn error(&self, loss: Loss) -> Error {

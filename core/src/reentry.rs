@@ -60,15 +60,22 @@ pub(crate) fn blocking_scope<T>(held: Held, body: impl FnOnce() -> T) -> T {
 }
 
 /// Keeps out the other requests that re-enter the same hold.
-pub(crate) enum Entered {
-    Alone { _gate: OwnedRwLockWriteGuard<()> },
-    Together { _gate: OwnedRwLockReadGuard<()> },
+pub(crate) struct Entered {
+    _gate: Gate,
+    /// If that hold had re-entered another, its siblings stay out for as long too.
+    _within: Option<Arc<Entered>>,
+}
+
+enum Gate {
+    Alone { _guard: OwnedRwLockWriteGuard<()> },
+    Together { _guard: OwnedRwLockReadGuard<()> },
 }
 
 /// A hold in scope that a request can re-enter.
 pub(crate) struct Outer {
     grant: Grant,
     gate: Arc<RwLock<()>>,
+    within: Option<Arc<Entered>>,
 }
 
 impl Outer {
@@ -80,6 +87,10 @@ impl Outer {
             scopes.find_map(|Scope { held, .. }| {
                 let grant =
                     held.grant(key).filter(|grant| grant.place.claim.owner.client == client)?;
+                let within = match &grant.entered {
+                    Some(entered) => Some(entered.upgrade()?),
+                    None => None,
+                };
                 let standing = match held.check(grant) {
                     Err(Loss::Released) => return None,
                     standing => standing.map_err(|loss| grant.error(loss)),
@@ -87,24 +98,23 @@ impl Outer {
                 Some(standing.map(|()| Self {
                     grant: Grant::new(grant.place.clone(), grant.pass, grant.token, grant.mode),
                     gate: grant.gate.get_or_init(Arc::default).clone(),
+                    within,
                 }))
             })
         })
     }
 
     /// Re-enters, or gives `None` if a sibling is still inside at the deadline.
-    pub(crate) async fn enter(self, wish: &Wish<'_>) -> Result<Option<(Grant, Entered)>> {
-        let Self { mut grant, gate } = self;
-        let covered = matches!(
-            (grant.mode, wish.mode),
-            (Mode::Exclusive, _)
-                | (Mode::Shared, Mode::Shared)
-                | (Mode::Permits(_), Mode::Permits(_))
-        );
+    pub(crate) async fn enter(self, wish: &Wish<'_>) -> Result<Option<(Grant, Arc<Entered>)>> {
+        let Self { mut grant, gate, within } = self;
+        let covered = match (grant.mode, wish.mode) {
+            (Mode::Permits(held), Mode::Permits(asked)) => held <= asked,
+            (held, asked) => held == Mode::Exclusive || held == asked,
+        };
         if !covered {
             let cause = format!(
                 "asked for as {} while held as {}, which would wait for itself; \
-                 take the exclusive lock first",
+                 take the stricter lock first",
                 wish.mode, grant.mode
             );
             return Err(Error::new(ErrorKind::Unsupported, cause));
@@ -112,16 +122,20 @@ impl Outer {
         grant.mode = wish.mode;
         let entering = async {
             match wish.mode {
-                Mode::Shared => Entered::Together { _gate: gate.read_owned().await },
-                _ => Entered::Alone { _gate: gate.write_owned().await },
+                Mode::Shared => Gate::Together { _guard: gate.read_owned().await },
+                _ => Gate::Alone { _guard: gate.write_owned().await },
             }
         };
         // Unconstrained: a free gate must not read as busy because the task has to yield.
         let entering = task::coop::unconstrained(entering);
-        let entered = match wish.deadline {
+        let gate = match wish.deadline {
             Some(deadline) => timeout_at(deadline, entering).await.ok(),
             None => Some(entering.await),
         };
-        Ok(entered.map(|entered| (grant, entered)))
+        Ok(gate.map(|gate| {
+            let entered = Arc::new(Entered { _gate: gate, _within: within });
+            grant.entered = Some(Arc::downgrade(&entered));
+            (grant, entered)
+        }))
     }
 }

@@ -53,3 +53,29 @@ async fn a_task_that_outlives_the_hold_takes_the_lock_anew() {
     let guard = held.reenter(locker.lock("job").into_future()).await.unwrap();
     assert!(guard.token() > held.token());
 }
+
+#[tokio::test(start_paused = true)]
+async fn whoever_reenters_an_inner_hold_excludes_its_siblings() {
+    let locker = &Locker::memory();
+    let body = async |_| {
+        let inner = locker.lock("job").await.unwrap();
+        let (held, child) = (inner.clone(), inner.reenter(locker.try_lock("job")).await.unwrap());
+        drop(inner);
+        assert!(child.is_some() && locker.try_lock("job").await.unwrap().is_none());
+        drop(child);
+        let sibling = locker.try_lock("job").await.unwrap();
+        assert!(sibling.is_some() && held.reenter(locker.try_lock("job")).await.unwrap().is_none());
+    };
+    locker.lock("job").run(body).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_permit_covers_no_stricter_request() {
+    let locker = &Locker::memory();
+    let body = async |_| {
+        let stricter = locker.lock("exports").permits(3).await.unwrap_err();
+        assert_eq!(stricter.kind(), ErrorKind::Unsupported);
+        locker.lock("exports").permits(5).await.map(drop)
+    };
+    locker.lock("exports").permits(4).run(body).await.unwrap().unwrap();
+}
