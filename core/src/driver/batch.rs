@@ -86,11 +86,6 @@ async fn serve<C: Commit>(committer: C, mut jobs: mpsc::UnboundedReceiver<Job<C>
             Some(()) = in_flight.next() => {}
             first = jobs.recv(), if in_flight.len() < C::IN_FLIGHT => {
                 let Some(first) = first else { return };
-                if C::IN_FLIGHT == 1 {
-                    // A multi-threaded runtime runs this task before other callers that are ready,
-                    // which would then wait a whole round trip.
-                    tokio::task::yield_now().await;
-                }
                 let share = (1 + jobs.len()).div_ceil(C::IN_FLIGHT - in_flight.len());
                 let waiting = iter::once(first).chain(iter::from_fn(|| jobs.try_recv().ok()));
                 let wanted = waiting.filter(|(_, caller)| !caller.is_closed());
