@@ -1,7 +1,7 @@
 //! The driver interface, in terms of the script's commands.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::time::Duration;
 
 use distributelock_core::driver::{
@@ -13,7 +13,6 @@ use futures_util::future::{join_all, try_join_all};
 use parking_lot::Mutex;
 use redis::Value;
 use redis::cluster_routing::Slot;
-use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -28,8 +27,6 @@ pub(crate) struct Session {
     servers: Arc<Servers>,
     links: LocalBatchers<(Node, Traffic), Link>,
     wakes: Arc<Wakes>,
-    listening: Once,
-    keeper: Handle,
     tasks: Mutex<JoinSet<()>>,
     grace_left: Duration,
 }
@@ -54,8 +51,6 @@ impl Session {
             servers,
             links: LocalBatchers::default(),
             wakes: Arc::default(),
-            listening: Once::new(),
-            keeper: Handle::current(),
             tasks: Mutex::new(tasks),
             grace_left: grants_from.saturating_duration_since(Instant::now()),
         })
@@ -139,6 +134,12 @@ impl Session {
     }
 }
 
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.wakes.stop_listening();
+    }
+}
+
 /// Checks every primary that answers, and gives the time from which all of them grant locks.
 async fn vet_all(servers: &Servers) -> Result<Instant> {
     let nodes = servers.nodes();
@@ -181,16 +182,11 @@ impl DistributedLock for Session {
     }
 
     async fn wait(&self, claim: &Claim) -> Result<Option<Order>> {
-        self.listening.call_once(|| {
-            let (wakes, servers, client) =
-                (self.wakes.clone(), self.servers.clone(), claim.owner.client);
-            let listen = async move { wakes.listen(&servers, client).await };
-            self.tasks.lock().spawn_on(listen, &self.keeper);
-        });
         let mailbox = self.wakes.mailbox(claim.owner.serial);
         loop {
             if let Standing::Waiting { ahead } = mailbox.standing() {
-                let _ = timeout(self.wakes.poll_after(ahead), mailbox.news.notified()).await;
+                let poll = self.wakes.listener(&self.servers, claim.owner.client).poll_after(ahead);
+                let _ = timeout(poll, mailbox.news.notified()).await;
             }
             // A hand-over is published whether or not the replicas have it.
             if let Standing::Holding(order) = mailbox.standing()
@@ -262,6 +258,7 @@ impl DistributedLock for Session {
 
     async fn close(&self) {
         self.tasks.lock().abort_all();
+        self.wakes.stop_listening();
         self.links.clear();
     }
 }

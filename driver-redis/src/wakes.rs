@@ -9,7 +9,9 @@ use distributelock_core::driver::{REQUEST_TIMEOUT, within};
 use distributelock_core::{ErrorKind, Result};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
+use tokio::runtime::{self, Handle};
 use tokio::sync::Notify;
+use tokio::task::AbortHandle;
 use tokio::time::sleep;
 
 use crate::error::{translate, unavailable};
@@ -25,7 +27,27 @@ const DEAF_POLL: Duration = Duration::from_millis(25);
 pub(crate) struct Wakes {
     /// By their claims' serial numbers.
     mailboxes: Mutex<BTreeMap<u64, Arc<Mailbox>>>,
+    /// One for each runtime that has waited: a message that had to cross from another thread would
+    /// take as long again.
+    listeners: Mutex<Vec<(runtime::Id, Arc<Listener>, AbortHandle)>>,
+}
+
+/// A subscription to the client's channel.
+#[derive(Default)]
+pub(crate) struct Listener {
     subscribed: AtomicBool,
+}
+
+impl Listener {
+    /// Longer further back, so that a name's polls grow only with the logarithm of its queue.
+    pub(crate) fn poll_after(&self, ahead: u32) -> Duration {
+        let turns = ahead.saturating_add(1);
+        if self.subscribed.load(Ordering::Relaxed) {
+            SAFETY_POLL.saturating_mul(turns)
+        } else {
+            DEAF_POLL.saturating_mul(turns).min(SAFETY_POLL)
+        }
+    }
 }
 
 pub(crate) struct Mailbox {
@@ -68,31 +90,45 @@ impl Wakes {
         }
     }
 
-    /// Longer further back, so that a name's polls grow only with the logarithm of its queue.
-    pub(crate) fn poll_after(&self, ahead: u32) -> Duration {
-        let turns = ahead.saturating_add(1);
-        if self.subscribed.load(Ordering::Relaxed) {
-            SAFETY_POLL.saturating_mul(turns)
-        } else {
-            DEAF_POLL.saturating_mul(turns).min(SAFETY_POLL)
+    /// The current runtime's listener, which starts on first use.
+    pub(crate) fn listener(self: &Arc<Self>, servers: &Arc<Servers>, client: u64) -> Arc<Listener> {
+        let (here, mut listeners) = (Handle::current().id(), self.listeners.lock());
+        listeners.retain(|(.., task)| !task.is_finished());
+        if let Some((_, listener, _)) = listeners.iter().find(|(runtime, ..)| *runtime == here) {
+            return listener.clone();
         }
+        let listener = Arc::new(Listener::default());
+        let (wakes, servers, own) = (self.clone(), servers.clone(), listener.clone());
+        let task = tokio::spawn(async move { wakes.listen(&own, &servers, client).await });
+        listeners.push((here, listener.clone(), task.abort_handle()));
+        listener
     }
 
-    /// Keeps the client's one subscription up. On a cluster any node will do.
-    pub(crate) async fn listen(&self, servers: &Servers, client: u64) {
+    pub(crate) fn stop_listening(&self) {
+        self.listeners.lock().drain(..).for_each(|(.., task)| task.abort());
+    }
+
+    /// Keeps a subscription up. On a cluster any node will do.
+    async fn listen(&self, listener: &Listener, servers: &Servers, client: u64) {
         let channel = format!("{}{client:016x}", servers.layout.channels());
         for round in 0_usize.. {
             let nodes = servers.nodes();
             let node = nodes.get(round % nodes.len().max(1)).unwrap_or(&None);
-            let outcome = self.subscribe(servers, node, &channel).await;
+            let outcome = self.subscribe(listener, servers, node, &channel).await;
             tracing::debug!(?outcome, "no subscription to hand-overs; polling");
-            self.set_subscribed(false);
+            self.set_subscribed(listener, false);
             let denied = outcome.is_err_and(|error| error.kind() == ErrorKind::Denied);
             sleep(Duration::from_millis(if denied { 30_000 } else { 100 })).await;
         }
     }
 
-    async fn subscribe(&self, servers: &Servers, node: &Node, channel: &str) -> Result<()> {
+    async fn subscribe(
+        &self,
+        listener: &Listener,
+        servers: &Servers,
+        node: &Node,
+        channel: &str,
+    ) -> Result<()> {
         let subscription = within(REQUEST_TIMEOUT, async {
             let server = servers.locate(node).await?;
             let mut subscription = server.get_async_pubsub().await.map_err(translate)?;
@@ -100,7 +136,7 @@ impl Wakes {
             Ok(subscription)
         });
         let (mut requests, mut messages) = subscription.await?.split();
-        self.set_subscribed(true);
+        self.set_subscribed(listener, true);
         let receive = async {
             while let Some(message) = messages.next().await {
                 if let Some((serial, order)) = parse(message.get_payload_bytes()) {
@@ -123,8 +159,8 @@ impl Wakes {
     }
 
     /// What was published in a gap is gone, so on each change every waiter looks for itself.
-    fn set_subscribed(&self, subscribed: bool) {
-        if self.subscribed.swap(subscribed, Ordering::Relaxed) != subscribed {
+    fn set_subscribed(&self, listener: &Listener, subscribed: bool) {
+        if listener.subscribed.swap(subscribed, Ordering::Relaxed) != subscribed {
             self.mailboxes.lock().values().for_each(|mailbox| mailbox.news.notify_one());
         }
     }
