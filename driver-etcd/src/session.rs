@@ -19,7 +19,7 @@ use crate::layout::Layout;
 use crate::lease::Lease;
 use crate::ledger::Ledger;
 use crate::members::Members;
-use crate::remote::{Connection, PER_TXN, Remote};
+use crate::remote::{Connection, Remote};
 use crate::tenure::Tenure;
 use crate::writes::{Write, Writer, Written};
 
@@ -162,9 +162,9 @@ impl DistributedLock for Session {
         let attached = self.tenure.renew(&self.remote.members, &connection).await?;
         let (indexes, paths) = self.missing(live, &attached);
         let mut healths = vec![Health::Alive; live.len()];
-        for (indexes, paths) in indexes.chunks(PER_TXN).zip(paths.chunks(PER_TXN)) {
-            let found = self.tenure.gather(&connection, paths).await?;
-            indexes.iter().zip(found).for_each(|(&at, health)| healths[at] = health);
+        for (at, health) in indexes.into_iter().zip(self.tenure.gather(&connection, &paths).await?)
+        {
+            healths[at] = health;
         }
         // The lease has been renewed whether or not this works, and the next round tries again.
         let _ = timeout(self.tenure.lease().granted / 16, self.sweep(&connection, &attached)).await;

@@ -9,14 +9,18 @@ use std::time::Duration;
 use distributelock_core::Result;
 use distributelock_core::driver::Health;
 use etcd_client::{Compare, CompareOp, GetOptions, Txn, TxnOp, TxnOpResponse};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use crate::lease::Lease;
 use crate::members::Members;
-use crate::remote::Connection;
+use crate::remote::{Connection, PER_TXN};
 
 /// A key that has missed this many leaders is given up.
 const FORMER_LEASES: usize = 8;
+
+/// A full session's keys fill some 170 transactions, which one after another would outlast its locks.
+const IN_FLIGHT: usize = 16;
 
 pub(crate) struct Tenure(Mutex<State>);
 
@@ -61,13 +65,19 @@ impl Tenure {
         Ok(Vec::new())
     }
 
-    /// The health of keys that [`renew`](Self::renew) did not give, as many as fit a transaction.
-    /// Each is gone, or too new for the leader's list, or on a former lease and moved here.
+    /// The health of keys that [`renew`](Self::renew) did not give. Each is gone, or too new for the
+    /// leader's list, or on a former lease and moved here.
     pub(crate) async fn gather(
         &self,
         connection: &Connection,
         paths: &[String],
     ) -> Result<Vec<Health>> {
+        let batches: Vec<_> =
+            paths.chunks(PER_TXN).map(|batch| self.gather_batch(connection, batch)).collect();
+        stream::iter(batches).buffered(IN_FLIGHT).try_concat().await
+    }
+
+    async fn gather_batch(&self, connection: &Connection, paths: &[String]) -> Result<Vec<Health>> {
         let State { lease, former, .. } = self.0.lock().clone();
         let read =
             |path: &String| TxnOp::get(path.as_str(), Some(GetOptions::new().with_keys_only()));

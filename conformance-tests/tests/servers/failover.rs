@@ -61,6 +61,25 @@ fn move_the_slot_twice(servers: &Deployment) {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd"]
+async fn thousands_of_locks_outlast_a_killed_etcd_leader_over_a_slow_link() {
+    let etcd = Topology::EtcdCluster.start();
+    let relay = etcd.relay();
+    let locker = Client::with(etcd.pairs_via(&relay)).lease(LONG_LEASE).connect().await;
+    let waiters: Vec<_> = (0..5000).map(|n| Waiter::start(&locker, &format!("job:{n}"))).collect();
+    let mut guards = Vec::new();
+    for waiter in waiters {
+        guards.push(waiter.granted().await);
+    }
+
+    // Too slow to move the keys to a new lease one transaction at a time.
+    relay.delay(Duration::from_millis(100));
+    kill_the_leader(&etcd);
+    sleep(LONG_LEASE.mul_f32(0.75)).await;
+    assert_eq!(guards.iter().filter(|guard| !guard.is_held()).count(), 0, "locks were lost");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd"]
 async fn etcd_compaction_neither_ends_a_wait_nor_hides_a_release() {
     let etcd = Topology::Etcd.start();
     let relay = etcd.relay();
