@@ -9,7 +9,7 @@ use distributelock_core::driver::{
     REQUEST_TIMEOUT, Record, Terms, async_trait,
 };
 use distributelock_core::{ErrorKind, Key, Result};
-use etcd_client::{Compare, CompareOp, TxnOp};
+use etcd_client::{Compare, CompareOp, Txn, TxnOp};
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -19,7 +19,7 @@ use crate::layout::Layout;
 use crate::lease::Lease;
 use crate::ledger::Ledger;
 use crate::members::Members;
-use crate::remote::{Connection, Remote};
+use crate::remote::{Connection, PER_TXN, Remote};
 use crate::tenure::Tenure;
 use crate::writes::{Write, Writer, Written};
 
@@ -97,10 +97,13 @@ impl Session {
     /// A put that timed out through one member can commit after its release through another.
     async fn sweep(&self, connection: &Connection, attached: &[Vec<u8>]) -> Result<()> {
         let strays = self.ledger.lock().strays(self.layout(), attached);
-        let deletes = strays.into_iter().take(16).map(|path| {
+        let delete = |&path: &&[u8]| {
             // Otherwise it has been moved since, to stay for its `min_hold`.
             let unmoved = Compare::lease(path, CompareOp::Equal, self.tenure.lease().id);
-            connection.provided(unmoved, TxnOp::delete(path, None))
+            TxnOp::txn(Txn::new().when([unmoved]).and_then([TxnOp::delete(path, None)]))
+        };
+        let deletes = strays.chunks(PER_TXN).map(|paths| {
+            connection.transact(connection.client.kv_client(), paths.iter().map(delete).collect())
         });
         try_join_all(deletes).await.map(drop)
     }

@@ -118,6 +118,13 @@ impl Deployment {
             Etcd.tool(self, self.leader(), &["compact", "--physical", &revision]).ok()
         });
     }
+
+    /// Runs up to 128 of `etcdctl`'s commands as one transaction, on an etcd without users.
+    pub fn transact(&self, commands: &[String]) {
+        // Conditions, then what to do if they hold, then what to do otherwise.
+        let script = format!("\n{}\n\n\n", commands.join("\n"));
+        tool::run(etcdctl(self.leader()).arg("txn"), &script).expect("etcd runs the transaction");
+    }
 }
 
 /// A number from the reply to a read of every key.
