@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::process::Command;
+use std::slice;
 
 use crate::deployment::{Plan, Server};
 use crate::node::{Probe, Site};
@@ -42,6 +43,7 @@ impl Server for Redis {
             Topology::RedisCluster => {
                 lines.push("cluster-enabled yes".into());
                 lines.push(format!("cluster-port {}", site.peer.number()));
+                lines.push("repl-diskless-sync-delay 0".into());
             }
             _ => {}
         }
@@ -116,14 +118,38 @@ impl Deployment {
     /// Waits until every Redis replica that is up acknowledges the primary's writes.
     pub fn wait_for_replicas(&self) {
         let replicas = self.nodes_up().count() - 1;
-        wait_until("the replicas to catch up", || {
-            let report = self.tool(&["info", "replication"]);
-            // A replica is listed as online a little before its first acknowledgement.
-            let caught_up =
-                |line: &&str| line.contains("state=online") && !line.contains("offset=0,");
-            self.tool(&["publish", "testbed", "something to acknowledge"]);
-            report.lines().filter(caught_up).count() >= replicas
+        wait_until("the replicas to catch up", || self.followers(self.leader()) >= replicas);
+    }
+
+    /// The Redis Cluster primary that serves `key` (such as `lock:job`).
+    pub fn primary_of(&self, key: &str) -> &Node {
+        &self.nodes()[self.index_of_primary(key)]
+    }
+
+    /// Starts a replica of a Redis Cluster primary, with these lines in its `redis.conf`, and waits
+    /// until it could take over. The settings do not list it.
+    pub fn add_replica(&self, primary: &Node, options: &[&str]) -> Node {
+        let setup = options.iter().fold(self.setup.clone(), |setup, line| setup.option(line));
+        let site = Site::new(setup.tls);
+        let sites = slice::from_ref(&site);
+        let plan = Plan { setup: &setup, sites, certificates: self.certificates.as_ref() };
+        let command = Redis.configure(&plan, 0);
+        let replica = site.launch(&command, Redis.probe());
+        replica.wait_until_serving();
+
+        let [id, primary_id] = [&replica, primary].map(|it| self.tool_on(it, &["cluster", "myid"]));
+        let followers = self.followers(primary);
+        self.nodes_up().for_each(|node| self.introduce(&replica, node));
+        wait_until("the replica to meet its primary", || {
+            Redis.tool(self, &replica, &["cluster", "replicate", &primary_id]).is_ok()
         });
+        wait_until("the replica to catch up", || self.followers(primary) > followers);
+        for voter in self.nodes_up() {
+            wait_until("the cluster to hear of the replica", || {
+                self.tool_on(voter, &["cluster", "replicas", &primary_id]).contains(&id)
+            });
+        }
+        replica
     }
 
     /// Moves the Redis Cluster slot of `key` (such as `lock:job`) to the next node. Keys go one at
@@ -131,8 +157,7 @@ impl Deployment {
     pub fn move_slot(&self, key: &str) {
         let slot = self.tool(&["cluster", "keyslot", key]);
         let nodes = self.nodes();
-        let owns = |node| Redis.tool(self, node, &["exists", key]).is_ok();
-        let owner = wait_for("the slot's owner", || nodes.iter().position(owns));
+        let owner = self.index_of_primary(key);
         let [from, to, other] = [0, 1, 2].map(|step| &nodes[(owner + step) % nodes.len()]);
         let [from_id, to_id] = [from, to].map(|node| self.tool_on(node, &["cluster", "myid"]));
 
@@ -153,6 +178,24 @@ impl Deployment {
         for node in [to, from, other] {
             self.tool_on(node, &["cluster", "setslot", &slot, "node", &to_id]);
         }
+    }
+
+    fn index_of_primary(&self, key: &str) -> usize {
+        let owns = |node| Redis.tool(self, node, &["exists", key]).is_ok();
+        wait_for("the slot's owner", || self.nodes().iter().position(owns))
+    }
+
+    fn introduce(&self, newcomer: &Node, member: &Node) {
+        let [port, bus] = [member.port(), member.peer_port().to_string()];
+        self.tool_on(newcomer, &["cluster", "meet", "127.0.0.1", &port, &bus]);
+    }
+
+    /// How many replicas have acknowledged something. One is listed as online a little earlier.
+    fn followers(&self, primary: &Node) -> usize {
+        // A write for them to acknowledge, which needs no slot and changes nothing.
+        self.tool_on(primary, &["function", "flush"]);
+        let caught_up = |line: &&str| line.contains("state=online") && !line.contains("offset=0,");
+        self.tool_on(primary, &["info", "replication"]).lines().filter(caught_up).count()
     }
 }
 
@@ -193,10 +236,7 @@ fn form_cluster(deployment: &Deployment) {
         let [first, last, epoch] = [first, end - 1, index + 1].map(|n| n.to_string());
         deployment.tool_on(node, &["cluster", "addslotsrange", &first, &last]);
         deployment.tool_on(node, &["cluster", "set-config-epoch", &epoch]);
-        for earlier in &nodes[..index] {
-            let [port, bus] = [earlier.port(), earlier.peer_port().to_string()];
-            deployment.tool_on(node, &["cluster", "meet", "127.0.0.1", &port, &bus]);
-        }
+        nodes[..index].iter().for_each(|earlier| deployment.introduce(node, earlier));
     }
     for node in nodes {
         wait_until("the cluster to form", || {

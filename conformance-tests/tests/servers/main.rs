@@ -10,6 +10,7 @@ mod overflow;
 mod redis;
 mod rival;
 mod sentinels;
+mod shards;
 mod strays;
 mod switching;
 mod tls;
