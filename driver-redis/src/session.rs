@@ -117,13 +117,19 @@ impl Session {
         })
     }
 
-    /// Renews the claims of one node, given with their indexes, until a whole batch fails.
-    async fn renew_node(&self, claims: &[(usize, &Claim)]) -> Vec<(usize, Result<Standing>)> {
-        let mut outcomes = Vec::with_capacity(claims.len());
+    /// Renews the claims of one node, given with their indexes, until a whole batch fails or the
+    /// `time` is up.
+    async fn renew_node(
+        &self,
+        claims: &[(usize, &Claim)],
+        time: Duration,
+    ) -> Vec<(usize, Result<Standing>)> {
+        let (began, mut outcomes) = (Instant::now(), Vec::with_capacity(claims.len()));
         for batch in claims.chunks(Link::LIMIT) {
             let renewals =
                 batch.iter().map(|(_, claim)| self.ask(Verb::Renew, claim, Traffic::Renewal));
-            let standings = join_all(renewals).await;
+            let standings = timeout(time.saturating_sub(began.elapsed()), join_all(renewals)).await;
+            let Ok(standings) = standings else { break };
             let failed = standings.iter().all(Result::is_err);
             outcomes.extend(batch.iter().map(|(index, _)| *index).zip(standings));
             if failed {
@@ -221,7 +227,9 @@ impl DistributedLock for Session {
             let node = self.servers.node_of(&self.servers.layout.lock(&claim.key));
             by_node.entry(node).or_default().push((index, claim));
         }
-        let outcomes = join_all(by_node.values().map(|claims| self.renew_node(claims))).await;
+        // Two rounds that wait for a silent node must fit in the time for which a lock is trusted.
+        let time = self.servers.lease / if by_node.len() > 1 { 4 } else { 1 };
+        let outcomes = join_all(by_node.values().map(|claims| self.renew_node(claims, time))).await;
         let (mut healths, mut failure) = (vec![Health::Unknown; live.len()], None);
         for (index, outcome) in outcomes.into_iter().flatten() {
             match outcome {

@@ -1,4 +1,4 @@
-//! A Redis Cluster whose primaries have replicas.
+//! A Redis Cluster that loses a primary.
 
 use distributelock::ErrorKind;
 use testbed::{Deployment, Node, Topology};
@@ -70,4 +70,21 @@ async fn a_replica_of_one_primary_is_required_of_all() {
     assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
     assert!(error.to_string().contains("min-replicas"), "{error}");
     client.set("redis.min-replicas", 0).assert_works().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs redis-server"]
+async fn a_silent_primary_costs_the_other_shards_no_lock() {
+    let cluster = Topology::RedisCluster.start();
+    let locker = Client::of(&cluster).connect().await;
+    let bystander = take(&locker, ELSEWHERE).await;
+    // Enough for the renewals of each shard to go out as two batches.
+    let mut guards = Vec::new();
+    for number in 0..300 {
+        guards.push(take(&locker, &format!("job:{number}")).await);
+    }
+
+    primary_of(&cluster, "job").freeze();
+    let lost = timeout(locker.lease(), bystander.lost()).await;
+    assert!(lost.is_err(), "another shard lost its lock");
 }
