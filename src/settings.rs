@@ -14,12 +14,13 @@ use std::{
     time::Duration,
 };
 
+use distributelock_core::driver::invalid;
 use distributelock_core::settings::lenient;
 use serde::Deserialize;
 
 pub use self::backend::Backend;
 use self::values::Values;
-use crate::{Error, ErrorKind, Options, Result};
+use crate::{Options, Result};
 
 /// The variable that names the settings file.
 const FILE_VARIABLE: &str = "DISTRIBUTELOCK_CONFIG";
@@ -164,8 +165,4 @@ impl Default for Settings {
             file: Default::default(),
         }
     }
-}
-
-fn invalid(text: String) -> Error {
-    Error::new(ErrorKind::InvalidConfig, text)
 }

@@ -118,6 +118,16 @@ impl Error {
     }
 }
 
+/// An `InvalidConfig` error.
+pub fn invalid(cause: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidConfig, cause)
+}
+
+/// An `Unavailable` error.
+pub fn unavailable(cause: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Unavailable, cause)
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.0.key, self.0.backend) {

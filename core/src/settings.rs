@@ -5,5 +5,5 @@ mod secret;
 mod tls;
 
 pub use lenient::{FromText, choice, comma_separated, lenient};
-pub use secret::{Secret, password};
-pub use tls::{Pem, TlsSettings};
+pub use secret::{Secret, login, password};
+pub use tls::{NEEDS_TLS, Pem, TlsSettings};

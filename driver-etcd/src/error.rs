@@ -38,11 +38,3 @@ pub(crate) fn translate(error: EtcdError) -> Error {
 pub(crate) fn is_exhausted(error: &EtcdError) -> bool {
     matches!(error, EtcdError::GRpcStatus(status) if i32::from(status.code()) == 8)
 }
-
-pub(crate) fn invalid(cause: impl Into<String>) -> Error {
-    Error::new(ErrorKind::InvalidConfig, cause)
-}
-
-pub(crate) fn unavailable(cause: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Unavailable, cause)
-}

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use distributelock_core::driver::check_root;
-use distributelock_core::settings::Pem;
+use distributelock_core::driver::{check_root, invalid};
+use distributelock_core::settings::{Pem, login};
 use distributelock_core::{Error, Result};
 use etcd_client::{Client, ConnectOptions, ResponseHeader};
 use futures_util::future::select_ok;
 
 use crate::EtcdSettings;
-use crate::error::{invalid, translate};
+use crate::error::translate;
 use crate::layout::Layout;
 
 pub(crate) struct Members {
@@ -38,10 +38,10 @@ impl Members {
             .with_require_leader(true)
             .with_auto_token_refresh(true)
             .with_tcp_keepalive(Duration::from_secs(30));
-        let options = match (&settings.username, &settings.password) {
-            (Some(username), Some(password)) => options.with_user(username, password.expose()),
-            (None, None) => options,
-            _ => return Err(invalid("set both `etcd.username` and `etcd.password`, or neither")),
+        let options = match login("etcd", settings.username.as_deref(), settings.password.as_ref())?
+        {
+            Some((username, password)) => options.with_user(username, password),
+            None => options,
         };
         let https = endpoints.iter().any(|endpoint| endpoint.starts_with("https:"));
         let pem = settings.tls.load()?.or(https.then_some(Pem { ca: None, identity: None }));
@@ -95,5 +95,5 @@ fn with_tls(options: ConnectOptions, pem: Pem) -> Result<ConnectOptions> {
 
 #[cfg(not(feature = "tls"))]
 fn with_tls(_: ConnectOptions, _: Pem) -> Result<ConnectOptions> {
-    Err(invalid("TLS needs the `tls` feature of distributelock"))
+    Err(invalid(distributelock_core::settings::NEEDS_TLS))
 }

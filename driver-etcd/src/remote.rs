@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use distributelock_core::driver::{Order, REQUEST_TIMEOUT, within};
+use distributelock_core::driver::{Order, REQUEST_TIMEOUT, unavailable, within};
 use distributelock_core::{ErrorKind, Result};
 use etcd_client::{Client, Compare, GetOptions, GetResponse, KvClient, Txn, TxnOp, TxnOpResponse};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, watch};
 
-use crate::error::{is_exhausted, translate, unavailable};
+use crate::error::{is_exhausted, translate};
 use crate::members::{Member, Members};
 
 /// The server allows 128 operations in a transaction, counting the nested ones.

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use distributelock_core::Result;
-use distributelock_core::driver::within;
-use distributelock_core::settings::Pem;
+use distributelock_core::driver::{invalid, within};
+use distributelock_core::settings::{NEEDS_TLS, Pem};
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo};
 
 use crate::RedisSettings;
-use crate::error::{invalid, translate};
+use crate::error::translate;
 
 /// A host and a port, as a Sentinel or a cluster names a server.
 pub(crate) type Address = (String, u16);
@@ -93,8 +93,6 @@ fn parse(url: &str) -> Result<ConnectionInfo> {
     };
     Err(invalid(fault))
 }
-
-const NEEDS_TLS: &str = "TLS needs the `tls` feature of distributelock";
 
 #[cfg(not(feature = "tls"))]
 fn client(info: ConnectionInfo, pem: Option<&Pem>) -> Result<Client> {

@@ -19,11 +19,3 @@ pub(crate) fn translate(error: RedisError) -> Error {
     };
     Error::new(kind, format!("{text}; {advice}")).with_source(error)
 }
-
-pub(crate) fn invalid(cause: impl Into<String>) -> Error {
-    Error::new(ErrorKind::InvalidConfig, cause)
-}
-
-pub(crate) fn unavailable(cause: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Unavailable, cause)
-}

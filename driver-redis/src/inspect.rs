@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use distributelock_core::driver::{Note, Order, REQUEST_TIMEOUT, Record, within};
+use distributelock_core::driver::{Note, Order, REQUEST_TIMEOUT, Record, unavailable, within};
 use distributelock_core::{Key, Result};
 use redis::{FromRedisValue, Value};
 
-use crate::error::{translate, unavailable};
+use crate::error::translate;
 use crate::link::Open;
 use crate::servers::Servers;
 

@@ -6,11 +6,10 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use distributelock_core::driver::invalid;
 use distributelock_core::{Key, Result};
 use parking_lot::Mutex;
 use redis::cluster_routing::Slot;
-
-use crate::error::invalid;
 
 /// For each slot found so far, the first number that hashes to it, and the next number to try.
 /// Finding them all takes longer than a short program lives.

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use distributelock_core::Result;
-use distributelock_core::driver::{Commit, within};
+use distributelock_core::driver::{Commit, unavailable, within};
 use redis::aio::MultiplexedConnection;
 use redis::{Client, RedisError, Value};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use crate::endpoint::{Address, connect};
-use crate::error::{translate, unavailable};
+use crate::error::translate;
 use crate::script::{self, Command};
 use crate::servers::{Node, Servers};
 

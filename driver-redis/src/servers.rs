@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use distributelock_core::Result;
-use distributelock_core::driver::{REQUEST_TIMEOUT, within};
+use distributelock_core::driver::{REQUEST_TIMEOUT, invalid, within};
 use futures_util::future::select_ok;
 use parking_lot::Mutex;
 use redis::Client;
@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 use crate::RedisSettings;
 use crate::cluster::SlotMap;
 use crate::endpoint::{Address, Endpoints, connect};
-use crate::error::{invalid, translate};
+use crate::error::translate;
 use crate::layout::Layout;
 use crate::vetting::Vetting;
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use distributelock_core::driver::{
     Claim, Commit, DistributedLock, Expiry, Health, LocalBatchers, Order, Placed, REQUEST_TIMEOUT,
-    Record, Terms, async_trait,
+    Record, Terms, async_trait, unavailable,
 };
 use distributelock_core::{ErrorKind, Key, Mode, Result};
 use futures_util::future::{join_all, try_join_all};
@@ -16,7 +16,6 @@ use redis::cluster_routing::Slot;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::error::unavailable;
 use crate::link::{Link, Open, Reply};
 use crate::script::{Command, Standing, Verb};
 use crate::servers::{Node, Servers};

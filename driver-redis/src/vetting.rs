@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use distributelock_core::driver::{REQUEST_TIMEOUT, within};
+use distributelock_core::driver::{REQUEST_TIMEOUT, invalid, unavailable, within};
 use distributelock_core::{ErrorKind, Result};
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
@@ -12,7 +12,7 @@ use redis::{Client, InfoDict};
 use tokio::time::Instant;
 
 use crate::RedisSettings;
-use crate::error::{invalid, translate, unavailable};
+use crate::error::translate;
 
 pub(crate) struct Vetting {
     restart_grace: Duration,

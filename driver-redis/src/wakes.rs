@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use distributelock_core::driver::{REQUEST_TIMEOUT, within};
+use distributelock_core::driver::{REQUEST_TIMEOUT, unavailable, within};
 use distributelock_core::{ErrorKind, Result};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 use tokio::time::sleep;
 
-use crate::error::{translate, unavailable};
+use crate::error::translate;
 use crate::script::Standing;
 use crate::servers::{Node, Servers};
 

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use distributelock_core::driver::{REQUEST_TIMEOUT, check_root};
-use distributelock_core::settings::Pem;
+use distributelock_core::driver::{REQUEST_TIMEOUT, check_root, invalid};
+use distributelock_core::settings::{Pem, login};
 use distributelock_core::{ErrorKind, Result};
 use zookeeper_client::{Client, Connector};
 
 use crate::ZooKeeperSettings;
-use crate::error::{invalid, translate};
+use crate::error::translate;
 use crate::tree::Tree;
 
 pub(crate) async fn connect(settings: &ZooKeeperSettings, lease: Duration) -> Result<Tree> {
@@ -27,17 +27,13 @@ pub(crate) async fn connect(settings: &ZooKeeperSettings, lease: Duration) -> Re
         .with_session_timeout(lease)
         .with_connection_timeout(patience)
         .with_fail_eagerly();
-    let connector = match (&settings.username, &settings.password) {
-        (Some(username), Some(password)) => {
-            connector.with_auth("digest", format!("{username}:{}", password.expose()).as_bytes())
-        }
-        (None, None) => connector,
-        _ => {
-            return Err(invalid(
-                "set both `zookeeper.username` and `zookeeper.password`, or neither",
-            ));
-        }
-    };
+    let connector =
+        match login("zookeeper", settings.username.as_deref(), settings.password.as_ref())? {
+            Some((username, password)) => {
+                connector.with_auth("digest", format!("{username}:{password}").as_bytes())
+            }
+            None => connector,
+        };
     let pem = settings.tls.load()?;
     loop {
         let began = Instant::now();
@@ -83,7 +79,7 @@ async fn connect_securely(connector: Connector, hosts: &str, pem: &Pem) -> Resul
 
 #[cfg(not(feature = "tls"))]
 async fn connect_securely(_: Connector, _: &str, _: &Pem) -> Result<Client> {
-    Err(invalid("TLS needs the `tls` feature of distributelock"))
+    Err(invalid(distributelock_core::settings::NEEDS_TLS))
 }
 
 #[cfg(test)]

@@ -23,7 +23,3 @@ pub(crate) fn translate(error: impl Into<ZkError>) -> Error {
     };
     Error::new(kind, format!("{error}; {advice}")).with_source(error)
 }
-
-pub(crate) fn invalid(cause: impl Into<String>) -> Error {
-    Error::new(ErrorKind::InvalidConfig, cause)
-}

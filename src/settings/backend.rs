@@ -44,7 +44,7 @@ impl Settings {
     ///
     /// `InvalidConfig` if a required key is missing, or the backend was not compiled in.
     pub fn driver(&self) -> Result<Box<dyn Driver>> {
-        let backend = self.backend.ok_or_else(|| invalid(NO_BACKEND.into()))?;
+        let backend = self.backend.ok_or_else(|| invalid(NO_BACKEND))?;
         Ok(match backend {
             #[cfg(feature = "redis")]
             Backend::Redis => {

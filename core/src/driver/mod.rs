@@ -20,8 +20,9 @@ pub use self::claim::{Claim, Note, Owner, Record};
 pub use self::line::{Change, Line};
 pub use self::lines::{Follow, Lines};
 pub use self::queue::Queue;
+pub use crate::error::{invalid, unavailable};
 pub use crate::timing::{REQUEST_TIMEOUT, within};
-use crate::{Error, ErrorKind, Key, Result};
+use crate::{Key, Result};
 
 /// A grant's place in the history of its name, from 1 to 2^55.
 ///
@@ -120,7 +121,7 @@ pub fn check_root<'a>(setting: &str, root: &'a str) -> Result<&'a str> {
     let path = root.trim_end_matches('/');
     if !path.starts_with('/') || path.len() > Key::MAX_LEN {
         let cause = format!("`{setting}` must be a path such as `/locks`, of at most 1,024 bytes");
-        return Err(Error::new(ErrorKind::InvalidConfig, cause));
+        return Err(invalid(cause));
     }
     Ok(path)
 }

@@ -3,6 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer};
 
 use super::FromText;
+use crate::error::invalid;
 
 /// Text that stays out of `Debug` output: a password, or a URL that may hold one.
 #[derive(Clone, Default, PartialEq, Eq, Deserialize)]
@@ -31,6 +32,24 @@ impl Secret {
 /// If the value is not text.
 pub fn password<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
     Ok(Option::<Secret>::deserialize(deserializer)?.filter(|secret| !secret.0.is_empty()))
+}
+
+/// The user and the password to log in with, for a `backend` that needs both.
+///
+/// # Errors
+///
+/// `InvalidConfig` if only one is set.
+pub fn login<'a>(
+    backend: &str,
+    username: Option<&'a str>,
+    password: Option<&'a Secret>,
+) -> crate::Result<Option<(&'a str, &'a str)>> {
+    if username.is_some() != password.is_some() {
+        return Err(invalid(format!(
+            "set both `{backend}.username` and `{backend}.password`, or neither"
+        )));
+    }
+    Ok(username.zip(password.map(Secret::expose)))
 }
 
 impl fmt::Debug for Secret {

@@ -6,7 +6,11 @@ use std::{
 use serde::Deserialize;
 
 use super::lenient;
-use crate::{Error, ErrorKind, Result};
+use crate::Result;
+use crate::error::invalid;
+
+/// What a driver that was built without TLS says when it is asked for it.
+pub const NEEDS_TLS: &str = "TLS needs the `tls` feature of distributelock";
 
 /// The PEM files of a TLS connection.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -44,7 +48,7 @@ impl TlsSettings {
             (Some(cert), Some(key)) => Some((read("cert", cert)?, read("key", key)?)),
             (None, None) => None,
             _ => {
-                return Err(invalid("set both `tls.cert` and `tls.key`, or neither".into()));
+                return Err(invalid("set both `tls.cert` and `tls.key`, or neither"));
             }
         };
         let ca = self.ca.as_deref().map(|ca| read("ca", ca)).transpose()?;
@@ -71,8 +75,4 @@ fn read(setting: &str, path: &Path) -> Result<String> {
     };
     let path = path.display();
     Err(invalid(format!("cannot read `tls.{setting}`, {path}, as PEM: {problem}")))
-}
-
-fn invalid(text: String) -> Error {
-    Error::new(ErrorKind::InvalidConfig, text)
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use distributelock_core::driver::{REQUEST_TIMEOUT, within};
+use distributelock_core::driver::{REQUEST_TIMEOUT, invalid, within};
 use distributelock_core::{Error, ErrorKind, Result};
 use futures_util::future::{ready, select_ok};
 use futures_util::stream::{FuturesUnordered, StreamExt};
@@ -11,7 +11,7 @@ use redis::{Client, FromRedisValue, RedisResult, Value};
 use tokio::time::sleep;
 
 use crate::endpoint::{Address, connect};
-use crate::error::{invalid, translate};
+use crate::error::translate;
 
 struct Answer {
     primary: Address,
