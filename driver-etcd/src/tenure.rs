@@ -1,8 +1,8 @@
 //! The lease that keeps a session's keys, which is replaced under each new leader.
 //!
-//! A leader that was frozen wakes to find every lease overdue. Before 3.4.31 and 3.5.13 it then
-//! revokes them, though they have been renewed through its successor. So a renewal counts only in
-//! the Raft term in which the lease was granted: no deposed leader has heard of that lease.
+//! A leader that was frozen wakes to find every lease overdue, and may revoke them though they have
+//! been renewed through its successor. So a renewal counts only in the Raft term in which the lease
+//! was granted: no deposed leader has heard of that lease.
 
 use std::time::Duration;
 

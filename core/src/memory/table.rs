@@ -43,6 +43,7 @@ impl Table {
         };
         let queue = self.queues.entry(claim.key.clone()).or_default();
         queue.insert(self.last_order, claim.note.mode, slot);
+        // Its caller looks for itself, so later removals need not wake it.
         queue.announce(|_, _| {});
         self.orders.insert(claim.owner, self.last_order);
         self.renew(claim, expiry);
