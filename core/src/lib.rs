@@ -11,6 +11,7 @@
 mod acquire;
 pub mod blocking;
 mod client;
+mod credit;
 mod departures;
 pub mod driver;
 mod entry;

@@ -195,12 +195,13 @@ impl Place {
         false
     }
 
-    pub(crate) fn refresh(&self, sent: Instant) {
+    pub(crate) fn refresh(&self, from: Instant) {
         let mut state = self.current();
-        if !self.is_fresh(&state) {
+        let was_fresh = self.is_fresh(&state);
+        state.refreshed = state.refreshed.max(from);
+        if !was_fresh && self.is_fresh(&state) {
             self.changed.notify_waiters();
         }
-        state.refreshed = state.refreshed.max(sent);
     }
 
     /// The record is gone: tells its holder or waiter, and lets the next local task go on.

@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
 
 use crate::client::Client;
+use crate::credit::Credit;
 use crate::driver::{Expiry, Health};
 use crate::place::Loss;
 use crate::session::Session;
@@ -16,6 +17,7 @@ use crate::{Error, ErrorKind, Result, telemetry};
 pub(crate) async fn keep_alive(client: Arc<Client>, session: Arc<Session>) {
     let lease = session.lease();
     let mut sent = session.refreshed();
+    let mut credit = Credit::new(lease, session.terms.lag, sent);
     let mut failing = false;
     loop {
         let pause = if failing { lease.retry_every() } else { lease.renew_every() };
@@ -24,7 +26,7 @@ pub(crate) async fn keep_alive(client: Arc<Client>, session: Arc<Session>) {
             break;
         }
         sent = Instant::now();
-        let outcome = renew(&session, sent).await;
+        let outcome = renew(&session, sent, &mut credit).await;
         match &outcome {
             Ok(()) if failing => telemetry::reconnected(session.backend),
             Ok(()) => {}
@@ -41,7 +43,7 @@ pub(crate) async fn keep_alive(client: Arc<Client>, session: Arc<Session>) {
     client.retire(&session).await;
 }
 
-async fn renew(session: &Session, sent: Instant) -> Result<()> {
+async fn renew(session: &Session, sent: Instant, credit: &mut Credit) -> Result<()> {
     let mut places = session.places();
     places.retain(|place| place.review());
     let claims: Vec<_> = places.iter().map(|place| place.claim.clone()).collect();
@@ -53,10 +55,11 @@ async fn renew(session: &Session, sent: Instant) -> Result<()> {
         renewal.map(|outcome| outcome.unwrap_or_else(panicked)),
     )
     .await?;
-    session.refresh(sent);
+    let refreshed = credit.of(sent);
+    session.refresh(refreshed);
     for (place, health) in places.iter().zip(&healths) {
         match health {
-            Health::Alive => place.refresh(sent),
+            Health::Alive => place.refresh(refreshed),
             Health::Gone => place.lose(Loss::Removed),
             Health::Unknown => {}
         }

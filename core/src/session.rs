@@ -61,8 +61,8 @@ impl Session {
         self.state.lock().refreshed
     }
 
-    pub(crate) fn refresh(&self, sent: Instant) {
-        self.state.lock().refreshed = sent;
+    pub(crate) fn refresh(&self, from: Instant) {
+        self.state.lock().refreshed = from;
     }
 
     /// Gives the claim a place, unless the session is full or has ended.

@@ -122,6 +122,8 @@ impl DistributedLock for Session {
         let tree = &self.recipes.tree;
         let advice = "set `zookeeper.recipe` to `sequential`, since `plain` has none";
         Terms {
+            // A follower reports it when the leader next pings: every half tick, of two or more.
+            lag: Some(tree.lease / 4),
             no_queue: (self.recipe == Recipe::Plain).then_some(advice),
             capacity: Some(Capacity { bytes: SESSION_BYTES, overhead: tree.root.len() + 64 }),
             ..Terms::new(tree.lease, Expiry::PerSession)

@@ -14,6 +14,7 @@ mod teeth;
 mod worker;
 
 use distributelock_conformance::Suite;
+use schedule::Deck;
 use std::{env, process::ExitCode};
 use support::target::Target;
 
@@ -26,6 +27,12 @@ const TARGETS: [Target; 6] = [
     Target::ETCD_CLUSTER,
 ];
 
+/// Faults that a mixed deck deals too seldom to show what they can break.
+const WEAK_SPOTS: [(Target, &str, Deck); 2] = [
+    (Target::ENSEMBLE, "stalling_servers", schedule::stalls),
+    (Target::ETCD_CLUSTER, "stale_leaders", schedule::stale_leaders),
+];
+
 fn main() -> ExitCode {
     if let Ok(job) = env::var(worker::JOB_VARIABLE) {
         worker::main(&job);
@@ -35,17 +42,10 @@ fn main() -> ExitCode {
     }
     // Each test starts servers of its own.
     let mut suite = Suite::default().side_by_side(6);
-    for target in TARGETS {
-        let name = format!("{}::fault_run", target.label);
-        suite =
-            suite.test(&name, target.needs(), move || run::finds_nothing(target, schedule::mixed));
+    let mixed = TARGETS.map(|target| (target, "fault_run", schedule::mixed as Deck));
+    for (target, name, deck) in mixed.into_iter().chain(WEAK_SPOTS) {
+        let name = format!("{}::{name}", target.label);
+        suite = suite.test(&name, target.needs(), move || run::finds_nothing(target, deck));
     }
-    let suite =
-        suite.test("zookeeper_ensemble::stalling_servers", Target::ENSEMBLE.needs(), || {
-            run::finds_nothing(Target::ENSEMBLE, schedule::stalls)
-        });
-    let suite = suite.test("etcd_cluster::stale_leaders", Target::ETCD_CLUSTER.needs(), || {
-        run::finds_nothing(Target::ETCD_CLUSTER, schedule::stale_leaders)
-    });
     semantics::add_tests(teeth::add_tests(suite)).run()
 }

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use testbed::{Deployment, Topology};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::cases;
 use crate::client::{Client, LONG_LEASE, Waiter, take};
@@ -100,4 +100,26 @@ async fn etcd_compaction_neither_ends_a_wait_nor_hides_a_release() {
     etcd.compact();
     relay.heal();
     assert!(waiter.granted().await.token() > earlier);
+}
+
+/// A follower acknowledges a renewal before the leader has heard of it, and the leader ends sessions.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs ZooKeeper"]
+async fn a_brief_contact_with_zookeeper_is_not_trusted_for_a_whole_lease() {
+    let zookeeper = Topology::ZooKeeper.start();
+    let relay = zookeeper.relay();
+    let locker = Client::with(zookeeper.pairs_via(&relay)).lease(LONG_LEASE).connect().await;
+    let holder = take(&locker, "job").await;
+
+    relay.cut();
+    let cut = Instant::now();
+    sleep_until(cut + LONG_LEASE.mul_f32(0.4)).await;
+    relay.heal();
+    sleep(LONG_LEASE / 8).await;
+    relay.cut();
+
+    sleep_until(cut + LONG_LEASE.mul_f32(0.7)).await;
+    assert!(holder.is_held(), "the contact counted for nothing");
+    sleep_until(cut + LONG_LEASE.mul_f32(0.98)).await;
+    assert!(!holder.is_held(), "the leader may have heard nothing for a lease");
 }

@@ -133,6 +133,9 @@ pub struct Terms {
     pub lease: Duration,
     /// What the lease belongs to.
     pub expiry: Expiry,
+    /// How long an acknowledged renewal may take to reach the server that ends sessions, if that
+    /// is another one. At most a quarter of the lease.
+    pub lag: Option<Duration>,
     /// Why shared, permit and fair requests are refused, and what to use instead. `None` where
     /// the backend keeps a queue.
     pub no_queue: Option<&'static str>,
@@ -147,7 +150,15 @@ pub struct Terms {
 impl Terms {
     /// The terms of a backend with a queue, no limit and no timer of its own.
     pub fn new(lease: Duration, expiry: Expiry) -> Self {
-        Self { lease, expiry, no_queue: None, lingers: false, capacity: None, delay: None }
+        Self {
+            lease,
+            expiry,
+            lag: None,
+            no_queue: None,
+            lingers: false,
+            capacity: None,
+            delay: None,
+        }
     }
 }
 
