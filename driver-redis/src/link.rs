@@ -34,6 +34,8 @@ pub(crate) struct Link {
     timeout: Duration,
     /// Dropped after any failure, since the server may have been replaced or demoted.
     open: Mutex<Option<Open>>,
+    /// Keeps a batch from being sent behind a `WAIT`, where Valkey 9 can leave it unanswered.
+    turn: Mutex<()>,
 }
 
 #[derive(Clone)]
@@ -69,7 +71,7 @@ impl Open {
 
 impl Link {
     pub(crate) fn new(servers: Arc<Servers>, node: Node, timeout: Duration) -> Self {
-        Self { servers, node, timeout, open: Mutex::default() }
+        Self { servers, node, timeout, open: Mutex::default(), turn: Mutex::default() }
     }
 
     async fn exchange(&self, batch: &[Command]) -> Result<Vec<Result<Reply>>> {
@@ -205,6 +207,10 @@ impl Commit for Link {
     const IN_FLIGHT: usize = 2;
 
     async fn commit(&self, batch: &[Command]) -> Result<Vec<Result<Reply>>> {
+        let _turn = match self.servers.vetting.replicas() {
+            0 => None,
+            _ => Some(self.turn.lock().await),
+        };
         self.exchange(batch).await.inspect_err(|_| self.servers.doubt())
     }
 }
