@@ -34,8 +34,6 @@ pub(crate) struct Link {
     timeout: Duration,
     /// Dropped after any failure, since the server may have been replaced or demoted.
     open: Mutex<Option<Open>>,
-    /// Keeps a batch from being sent behind a `WAIT`, where Valkey 9 can leave it unanswered.
-    turn: Mutex<()>,
 }
 
 #[derive(Clone)]
@@ -71,7 +69,7 @@ impl Open {
 
 impl Link {
     pub(crate) fn new(servers: Arc<Servers>, node: Node, timeout: Duration) -> Self {
-        Self { servers, node, timeout, open: Mutex::default(), turn: Mutex::default() }
+        Self { servers, node, timeout, open: Mutex::default() }
     }
 
     async fn exchange(&self, batch: &[Command]) -> Result<Vec<Result<Reply>>> {
@@ -206,11 +204,12 @@ impl Commit for Link {
     const LIMIT: usize = 512;
     const IN_FLIGHT: usize = 2;
 
+    /// Valkey 9 can leave a batch that is sent behind a `WAIT` unanswered.
+    fn stalls(&self) -> bool {
+        self.servers.vetting.replicas() > 0
+    }
+
     async fn commit(&self, batch: &[Command]) -> Result<Vec<Result<Reply>>> {
-        let _turn = match self.servers.vetting.replicas() {
-            0 => None,
-            _ => Some(self.turn.lock().await),
-        };
         self.exchange(batch).await.inspect_err(|_| self.servers.doubt())
     }
 }

@@ -24,6 +24,12 @@ pub trait Commit: Send + Sync + 'static {
     /// with the other, which pays where a request costs more processor time than waiting.
     const IN_FLIGHT: usize;
 
+    /// Whether a batch would at present hold up one sent behind it. Requests then wait in the
+    /// queue, where a cancelled one is still dropped, and go one batch at a time.
+    fn stalls(&self) -> bool {
+        false
+    }
+
     /// Gives one outcome for each request, in order, within a bounded time.
     ///
     /// # Errors
@@ -81,17 +87,18 @@ const WORTH_SPLITTING: usize = 32;
 async fn serve<C: Commit>(committer: C, mut jobs: mpsc::UnboundedReceiver<Job<C>>) {
     let mut in_flight = FuturesUnordered::new();
     loop {
+        let most = if committer.stalls() { 1 } else { C::IN_FLIGHT };
         tokio::select! {
             biased;
             Some(()) = in_flight.next() => {}
-            first = jobs.recv(), if in_flight.len() < C::IN_FLIGHT => {
+            first = jobs.recv(), if in_flight.len() < most => {
                 let Some(first) = first else { return };
-                let share = (1 + jobs.len()).div_ceil(C::IN_FLIGHT - in_flight.len());
+                let share = (1 + jobs.len()).div_ceil(most - in_flight.len());
                 let waiting = iter::once(first).chain(iter::from_fn(|| jobs.try_recv().ok()));
                 let wanted = waiting.filter(|(_, caller)| !caller.is_closed());
                 let (batch, callers) = wanted.take(share.max(WORTH_SPLITTING).min(C::LIMIT)).unzip();
                 in_flight.push(answer(&committer, batch, callers));
-                if C::IN_FLIGHT > 1 && !jobs.is_empty() {
+                if most > 1 && !jobs.is_empty() {
                     // Lets this batch reach the socket alone, or the server answers both at once.
                     in_flight.next().now_or_never();
                     futures_lite::future::yield_now().await;
