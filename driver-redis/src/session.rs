@@ -227,7 +227,7 @@ impl DistributedLock for Session {
             by_node.entry(node).or_default().push((index, claim));
         }
         // Two rounds that wait for a silent node must fit in the time for which a lock is trusted.
-        let time = self.servers.lease / if by_node.len() > 1 { 4 } else { 1 };
+        let time = self.servers.lease / if self.servers.slots().is_some() { 4 } else { 1 };
         let outcomes = join_all(by_node.values().map(|claims| self.renew_node(claims, time))).await;
         let (mut healths, mut failure) = (vec![Health::Unknown; live.len()], None);
         for (index, outcome) in outcomes.into_iter().flatten() {

@@ -1,8 +1,9 @@
 //! A Redis Cluster that loses a primary.
 
 use distributelock::ErrorKind;
+use futures_util::future::join_all;
 use testbed::{Deployment, Node, Topology};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::client::{Client, LEASE, LONG_LEASE, PATIENCE, Waiter, take};
 
@@ -87,4 +88,30 @@ async fn a_silent_primary_costs_the_other_shards_no_lock() {
     primary_of(&cluster, "job").freeze();
     let lost = timeout(locker.lease(), bystander.lost()).await;
     assert!(lost.is_err(), "another shard lost its lock");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs redis-server"]
+async fn waiting_on_a_silent_primary_costs_no_new_lock_elsewhere() {
+    let cluster = Topology::RedisCluster.start();
+    let client = Client::of(&cluster);
+    let _holder = take(&client.connect().await, "job").await;
+    let lockers = join_all((0..10).map(|_| client.connect())).await;
+    let lease = lockers[0].lease();
+    // Enough for each client's renewals to go out as two batches.
+    for locker in lockers.iter().cycle().take(40 * lockers.len()) {
+        tokio::spawn(locker.lock("job").shared().wait(PATIENCE).into_future());
+    }
+    sleep(lease / 8).await;
+    primary_of(&cluster, "job").freeze();
+    sleep(lease / 2).await;
+
+    // Spread out, so that one is granted just as a round of renewals starts.
+    let mut bystanders = Vec::new();
+    for locker in &lockers {
+        bystanders.push(locker.lock(ELSEWHERE).shared().wait(PATIENCE).await.unwrap());
+        sleep(lease / 25).await;
+    }
+    sleep(lease * 3 / 5).await;
+    assert!(bystanders.iter().all(|guard| guard.is_held()), "another shard lost its lock");
 }
