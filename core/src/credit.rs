@@ -25,6 +25,12 @@ impl Credit {
         Self { lease, lag, heard: opened, unheard: VecDeque::new() }
     }
 
+    /// With a lag, three of these make up [`Lease::taken_on_trust`]. That leaves the first of them
+    /// a twentieth of the lease to be acknowledged, if the last is to count in full.
+    pub(crate) fn renew_every(&self) -> Duration {
+        self.lag.map_or(self.lease.renew_every(), |_| self.lease.taken_on_trust() / 3)
+    }
+
     /// The moment that a renewal which has just been acknowledged counts from. While renewals
     /// follow each other on time, that is when it was `sent`.
     pub(crate) fn of(&mut self, sent: Instant) -> Instant {
@@ -34,7 +40,7 @@ impl Credit {
             self.heard = earlier;
         }
         self.unheard.push_back((sent, Instant::now()));
-        sent.min(self.heard + lag + self.lease.renew_every())
+        sent.min(self.heard + self.lease.taken_on_trust())
     }
 }
 
@@ -60,11 +66,11 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn punctual_renewals_count_in_full() {
-        assert_eq!(credits(&[11, 10, 10, 10, 10]).await, [10, 20, 30, 40, 50]);
+        assert_eq!(credits(&[9, 8, 8, 8, 8]).await, [8, 16, 24, 32, 40]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn after_a_gap_none_counts_in_full_until_one_has_been_heard() {
-        assert_eq!(credits(&[11, 79, 1, 10, 10, 10]).await, [10, 40, 40, 40, 110, 120]);
+        assert_eq!(credits(&[9, 79, 8, 8, 8, 8]).await, [8, 32, 32, 32, 111, 119]);
     }
 }

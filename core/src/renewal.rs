@@ -20,7 +20,7 @@ pub(crate) async fn keep_alive(client: Arc<Client>, session: Arc<Session>) {
     let mut credit = Credit::new(lease, session.terms.lag, sent);
     let mut failing = false;
     loop {
-        let pause = if failing { lease.retry_every() } else { lease.renew_every() };
+        let pause = if failing { lease.retry_every() } else { credit.renew_every() };
         let _ = timeout(pause.saturating_sub(sent.elapsed()), session.nudge.notified()).await;
         if client.can_spare(&session) && session.end_if_idle() {
             break;

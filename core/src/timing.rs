@@ -39,6 +39,12 @@ impl Lease {
         self.0 * 3 / 5
     }
 
+    /// How far past a renewal that was certainly heard a later one may count. Even if none of those
+    /// is heard, the holder is then told a tenth of the lease before its session can end.
+    pub(crate) fn taken_on_trust(self) -> Duration {
+        self.0 * 3 / 10
+    }
+
     /// How long a holder that was told keeps others out if it does not let go.
     pub(crate) fn time_to_stop(self) -> Duration {
         self.0 - self.trusted_for()

@@ -75,7 +75,7 @@ impl Job {
         };
         if !self.is_gone() {
             self.signal(Signal::SIGTERM);
-            // A successor can be granted 0.15 of a lease after we are told of the loss.
+            // A successor can be granted a tenth of a lease after we are told of the loss.
             self.until_gone(self.lease / 12).await;
             self.signal(Signal::SIGKILL);
             self.until_gone(self.lease).await;

@@ -120,6 +120,6 @@ async fn a_brief_contact_with_zookeeper_is_not_trusted_for_a_whole_lease() {
 
     sleep_until(cut + LONG_LEASE.mul_f32(0.7)).await;
     assert!(holder.is_held(), "the contact counted for nothing");
-    sleep_until(cut + LONG_LEASE.mul_f32(0.98)).await;
-    assert!(!holder.is_held(), "the leader may have heard nothing for a lease");
+    sleep_until(cut + LONG_LEASE.mul_f32(0.91)).await;
+    assert!(!holder.is_held(), "a command would have no time to stop before the session ends");
 }
