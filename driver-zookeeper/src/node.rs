@@ -10,6 +10,11 @@ const MARKER: &str = "lock-";
 /// The rank of a node that is not in Curator's form: it blocks everyone.
 pub(crate) const FOREIGN: i64 = -1;
 
+/// The last segment of a path.
+pub(crate) fn name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
 /// A child's name up to the sequence number: `_c_<owner>-lock-`, or `_c_<owner>-<mode>-lock-`.
 pub(crate) fn prefix(claim: &Claim) -> String {
     match claim.note.mode {

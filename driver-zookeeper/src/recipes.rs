@@ -17,15 +17,10 @@ const MAX_QUEUE: usize = 16_000;
 /// A claim's ephemeral node.
 #[derive(Clone)]
 pub(crate) struct Node {
-    pub(crate) path: Arc<str>,
+    /// The end of its path, which no other node of the session has.
+    pub(crate) name: Arc<str>,
     /// Its `czxid`. Sequence numbers start again in a new container; these never do.
     pub(crate) order: Order,
-}
-
-impl Node {
-    pub(crate) fn name(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or_default()
-    }
 }
 
 pub(crate) enum Entered {
@@ -76,7 +71,9 @@ impl Recipes {
         let write =
             Write::Create { path: self.tree.path(&claim.key), prefix, data: claim.record() };
         match self.writer.submit(write).await? {
-            Written::Created { path, order } => Ok(Some(Node { path: path.into(), order })),
+            Written::Created { path, order } => {
+                Ok(Some(Node { name: node::name(&path).into(), order }))
+            }
             Written::Refused(ZkError::NodeExists) | Written::Done => Ok(None),
             Written::Refused(ZkError::NoNode) => {
                 Box::pin(self.tree.prepare_root()).await.map(|()| None)
@@ -98,11 +95,11 @@ impl Recipes {
         {
             return Ok(Some(Entered::Outside));
         }
-        let (client, prefix) =
-            (self.tree.client()?, [&container, "/", &node::prefix(claim)].concat());
+        let (client, prefix) = (self.tree.client()?, node::prefix(claim));
+        let path = [&container, "/", &prefix].concat();
         let options = self.tree.options(CreateMode::EphemeralSequential);
         let (stat, sequence) =
-            match outcome(client.create(&prefix, &claim.record(), &options)).await? {
+            match outcome(client.create(&path, &claim.record(), &options)).await? {
                 Ok(created) => created,
                 Err(ZkError::NoNode) => return Ok(None),
                 Err(ZkError::NoChildrenForEphemerals) => return Ok(Some(Entered::Outside)),
@@ -113,11 +110,11 @@ impl Recipes {
                 "the name's sequence numbers have run out; they restart once its queue is empty";
             return Err(Error::new(ErrorKind::Unavailable, cause));
         }
-        let node = Node { path: format!("{prefix}{sequence}").into(), order: stat.czxid };
+        let node = Node { name: format!("{prefix}{sequence}").into(), order: stat.czxid };
         // A waiter learns where it stands from its watch, which one listing serves for all.
         let holding = !claim.waits && {
             let children = self.tree.children(&container).await?;
-            node::queue(&children).admits(&(sequence.into_i64(), node.name()))
+            node::queue(&children).admits(&(sequence.into_i64(), &*node.name))
         };
         Ok(Some(if holding { Entered::Holding(node) } else { Entered::Behind(node) }))
     }
@@ -140,11 +137,12 @@ impl Recipes {
         }
     }
 
-    pub(crate) async fn leave_sequential(&self, claim: &Claim, path: Arc<str>) -> Result<()> {
+    pub(crate) async fn leave_sequential(&self, claim: &Claim, child: &str) -> Result<()> {
+        let container = self.tree.path(&claim.key);
+        let path = [&container, "/", child].concat();
         let alone = self.lines.len(&claim.key).is_none_or(|len| len <= 1);
         if alone {
-            let container = Some(self.tree.path(&claim.key));
-            let write = Write::DeleteChild { path: path.clone(), container };
+            let write = Write::DeleteChild { path: path.clone(), container: Some(container) };
             if let Written::Done = self.writer.submit(write).await? {
                 return Ok(());
             }
@@ -169,10 +167,9 @@ impl Recipes {
         self.tree.sync().await
     }
 
-    pub(crate) async fn find_child(&self, claim: &Claim) -> Result<Option<Arc<str>>> {
+    pub(crate) async fn find_child(&self, claim: &Claim) -> Result<Option<String>> {
         let (container, prefix) = (self.tree.path(&claim.key), node::prefix(claim));
         let children = self.tree.children(&container).await?;
-        let child = children.iter().find(|child| child.starts_with(&prefix));
-        Ok(child.map(|child| format!("{container}/{child}").into()))
+        Ok(children.into_iter().find(|child| child.starts_with(&prefix)))
     }
 }

@@ -18,7 +18,7 @@ use crate::error::translate;
 use crate::recipes::{Entered, Node, Recipes};
 use crate::tree::{Tree, answer};
 use crate::writes::Writer;
-use crate::{Recipe, inspect};
+use crate::{Recipe, inspect, node};
 
 /// Ending a session is one transaction that lists the paths of all its nodes, and an ensemble
 /// cannot replicate or replay one much above 1 MiB.
@@ -68,9 +68,9 @@ impl Session {
             (_, Recipe::Plain) => {
                 recipes.delete_own(recipes.tree.path(&claim.key), claim.record()).await
             }
-            (Stored::Node(node), _) => recipes.leave_sequential(claim, node.path).await,
+            (Stored::Node(node), _) => recipes.leave_sequential(claim, &node.name).await,
             (Stored::Unknown, _) => match Box::pin(recipes.find_child(claim)).await? {
-                Some(path) => recipes.leave_sequential(claim, path).await,
+                Some(child) => recipes.leave_sequential(claim, &child).await,
                 None => Ok(()),
             },
         }
@@ -81,22 +81,25 @@ impl Session {
     fn compare<'p>(&self, live: &[Claim], paths: &'p [String]) -> (Vec<Health>, Vec<&'p str>) {
         // If this session has taken a `plain` lock again, the node is the later claim's.
         let mut latest: HashMap<&str, Option<Order>> =
-            paths.iter().map(|path| (path.as_str(), None)).collect();
+            paths.iter().map(|path| (node::name(path), None)).collect();
         let claims = self.claims.lock();
         for stored in claims.values() {
             if let Stored::Node(node) = stored
-                && let Some(order) = latest.get_mut(&*node.path)
+                && let Some(order) = latest.get_mut(&*node.name)
             {
                 *order = Some(node.order).max(*order);
             }
         }
         let health = |claim: &Claim| match claims.get(&claim.owner.serial) {
-            Some(Stored::Node(node)) if latest.get(&*node.path) != Some(&Some(node.order)) => {
+            Some(Stored::Node(node)) if latest.get(&*node.name) != Some(&Some(node.order)) => {
                 Health::Gone
             }
             _ => Health::Alive,
         };
-        let unclaimed = latest.iter().filter(|(_, order)| order.is_none()).map(|(path, _)| *path);
+        let unclaimed = paths
+            .iter()
+            .map(String::as_str)
+            .filter(|path| latest.get(node::name(path)) == Some(&None));
         (live.iter().map(health).collect(), unclaimed.take(16).collect())
     }
 
@@ -157,7 +160,7 @@ impl DistributedLock for Session {
         let lines = &self.recipes.lines;
         let turn = match self.claims.lock().get(&claim.owner.serial) {
             Some(Stored::Node(node)) => {
-                Some((lines.admitted(&claim.key, node.name().into()), node.order))
+                Some((lines.admitted(&claim.key, node.name.clone()), node.order))
             }
             _ => None,
         };

@@ -16,7 +16,7 @@ pub(crate) enum Write {
     Create { path: String, prefix: Option<String>, data: Vec<u8> },
     /// Deletes a child, and its container with it if that is named. In one `multi` this can only
     /// be the container that the child was in, never a successor's node.
-    DeleteChild { path: Arc<str>, container: Option<String> },
+    DeleteChild { path: String, container: Option<String> },
     /// Deletes a node if it holds `data`. A delete cannot check the owner by itself.
     DeleteOwn { path: String, data: Vec<u8> },
     /// Done when all that was submitted before it is.
