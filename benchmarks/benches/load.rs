@@ -77,7 +77,9 @@ async fn queue(locker: &Locker, rival: &Locker, fair: bool) -> Result<()> {
     let before = heap(Duration::from_secs(2)).await;
     let mut waiters = JoinSet::new();
     for _ in 0..WAITERS {
-        let request = if fair { locker.lock("queue").fair() } else { locker.lock("queue") };
+        // A bound costs a timer.
+        let request = locker.lock("queue").wait(Duration::from_secs(3600));
+        let request = if fair { request.fair() } else { request };
         waiters.spawn(request.into_future().map_ok(drop));
     }
     sleep(locker.lease()).await;

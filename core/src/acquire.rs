@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use tokio::time::{Instant, sleep, timeout_at};
-use tracing::Instrument;
+use futures_util::future::OptionFuture;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tracing::{Instrument, Span};
 
 use crate::client::Client;
 use crate::driver::Placed;
@@ -35,24 +36,24 @@ enum Attempt {
 impl Wish<'_> {
     /// Takes `key`, or gives `None` if it is still busy at the deadline.
     ///
-    /// Rarer paths are boxed here and below, because every waiter carries this future.
+    /// Every waiter carries this future, so it has few layers, and what not all of them need is boxed.
     pub(crate) async fn acquire(&self, key: &Key) -> Result<Option<Grant>> {
-        match self.deadline {
-            Some(deadline) => Box::pin(self.acquire_by(key, deadline)).await,
-            None => self.wait_for(key, &mut None).await,
+        let mut outage = None;
+        if self.deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            let expiry = self.deadline.map(|deadline| Box::pin(sleep_until(deadline)));
+            tokio::select! {
+                biased;
+                outcome = self.contend(key, true, &mut outage) => return outcome,
+                Some(()) = OptionFuture::from(expiry) => {}
+            }
         }
+        Box::pin(self.try_once_more(key, outage)).await
     }
 
-    async fn acquire_by(&self, key: &Key, deadline: Instant) -> Result<Option<Grant>> {
-        let mut outage = None;
-        if Instant::now() < deadline
-            && let Ok(outcome) = timeout_at(deadline, self.wait_for(key, &mut outage)).await
-        {
-            return outcome;
-        }
-        // Only an answer from the backend tells contention from an outage.
-        let attempts = self.contend(key, Seat::default(), false, &mut outage);
-        match timeout_at(deadline + REQUEST_TIMEOUT, attempts).await {
+    /// Only an answer from the backend tells contention from an outage.
+    async fn try_once_more(&self, key: &Key, mut outage: Option<Error>) -> Result<Option<Grant>> {
+        let limit = self.deadline.unwrap_or_else(Instant::now) + REQUEST_TIMEOUT;
+        match timeout_at(limit, self.contend(key, false, &mut outage)).await {
             Ok(outcome) => outcome,
             Err(_) => {
                 Err(outage.map_or_else(|| no_answer(REQUEST_TIMEOUT), Error::into_unavailable))
@@ -60,29 +61,14 @@ impl Wish<'_> {
         }
     }
 
-    async fn wait_for(&self, key: &Key, outage: &mut Option<Error>) -> Result<Option<Grant>> {
-        self.client.check_open()?;
-        let seat = match self.queues_locally.then(|| self.client.lanes.join(key)) {
-            None => Seat::default(),
-            Some(Ok(seat)) => seat,
-            Some(Err(arrival)) => {
-                self.client.check_open()?;
-                let span = telemetry::waiting(self.client.backend, key);
-                // No seat arrives once the `Locker` is closed, which `contend` reports.
-                arrival.instrument(span).await.unwrap_or_default()
-            }
-        };
-        self.contend(key, seat, true, outage).await
-    }
-
     /// Makes claims until one is granted or refused, keeping the latest failure in `outage`.
     async fn contend(
         &self,
         key: &Key,
-        mut seat: Seat,
         waits: bool,
         outage: &mut Option<Error>,
     ) -> Result<Option<Grant>> {
+        let mut seat = if waits { self.seat(key).await? } else { Seat::default() };
         let mut pauses = None;
         loop {
             self.client.check_open()?;
@@ -103,6 +89,19 @@ impl Wish<'_> {
             }
             seat.ticket = None;
         }
+    }
+
+    /// Waits for the tasks of this `Locker` that are ahead.
+    async fn seat(&self, key: &Key) -> Result<Seat> {
+        self.client.check_open()?;
+        let arrival = match self.queues_locally.then(|| self.client.lanes.join(key)) {
+            None => return Ok(Seat::default()),
+            Some(Ok(seat)) => return Ok(seat),
+            Some(Err(arrival)) => arrival,
+        };
+        self.client.check_open()?;
+        // No seat arrives once the `Locker` is closed, which `contend` reports.
+        Ok(arrival.instrument(self.waiting(key)).await.unwrap_or_default())
     }
 
     /// Takes the claim in `slot`, or a new one, as far as it goes.
@@ -139,16 +138,20 @@ impl Wish<'_> {
         let place = &ticket.place;
         if ticket.turn.is_none() {
             self.client.check_open()?;
-            let span = || telemetry::waiting(self.client.backend, &place.claim.key);
+            let (driver, claim) = (&place.session.driver, &place.claim);
             let order = tokio::select! {
                 biased;
                 () = place.gone() => None,
-                order = place.session.driver.wait(&place.claim).instrument(span()) => order?,
+                order = driver.wait(claim).instrument(self.waiting(&claim.key)) => order?,
             };
             ticket.turn = order.map(Turn::new);
         }
         let granted = ticket.turn.is_some() && place.confirmed().await;
         Ok(if granted { Attempt::Granted } else { Attempt::Again })
+    }
+
+    fn waiting(&self, key: &Key) -> Span {
+        telemetry::waiting(self.client.backend, key)
     }
 
     /// A backend may reorder requests that are in flight together, so fair ones never are.

@@ -104,8 +104,8 @@ impl Place {
     }
 
     /// Waits until the record is known to be gone.
-    pub(crate) async fn gone(&self) {
-        self.until(|state| (!matches!(state.stage, Stage::Stored)).then_some(())).await;
+    pub(crate) fn gone(&self) -> impl Future<Output = ()> {
+        self.until(|state| (!matches!(state.stage, Stage::Stored)).then_some(()))
     }
 
     /// Waits until enough of the lease is left to start work. `false` if the record is gone.
