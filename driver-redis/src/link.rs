@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::endpoint::{Address, connect};
 use crate::error::translate;
-use crate::script::{self, Command};
+use crate::script::{self, Command, Verb};
 use crate::servers::{Node, Servers};
 
 /// How often a connection that lasts looks again for replicas and eviction.
@@ -207,6 +207,10 @@ impl Commit for Link {
     /// Valkey 9 can leave a batch that is sent behind a `WAIT` unanswered.
     fn stalls(&self) -> bool {
         self.servers.vetting.replicas() > 0
+    }
+
+    fn undo(&self, command: &Command) -> Option<Command> {
+        command.verb.enqueues().then(|| Command { verb: Verb::Release, ..command.clone() })
     }
 
     async fn commit(&self, batch: &[Command]) -> Result<Vec<Result<Reply>>> {

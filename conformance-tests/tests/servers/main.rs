@@ -11,6 +11,7 @@ mod redis;
 mod rival;
 mod sentinels;
 mod shards;
+mod stalls;
 mod strays;
 mod switching;
 mod tls;

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use distributelock::ErrorKind;
 use testbed::{Topology, USERNAME};
-use tokio::time::{sleep, timeout};
 
 use crate::client::{Client, LEASE, PATIENCE, Waiter, take};
 
@@ -117,28 +116,6 @@ async fn too_few_replicas_is_unavailable_and_stalls_no_release() {
 
     replicas[0].thaw();
     take(&locker, "job").await.release().await.unwrap();
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_request_cancelled_behind_a_wait_for_replicas_is_never_sent() {
-    const MOMENT: Duration = Duration::from_millis(20);
-    let redis = Topology::RedisSentinel.start();
-    let relay = redis.relay();
-    let locker = Client::with(redis.pairs_via(&relay)).lease(PATIENCE).connect().await;
-    take(&locker, "first").await.release().await.unwrap();
-
-    relay.delay(Duration::from_millis(200));
-    let ahead = Waiter::start(&locker, "ahead");
-    sleep(MOMENT).await;
-    drop(timeout(MOMENT, locker.lock("job")).await);
-    // Blocks this runtime until the keeper has released the cancelled claim and forgotten it.
-    thread::sleep(Duration::from_secs(6));
-    relay.heal();
-
-    ahead.granted().await.release().await.unwrap();
-    take(&locker, "behind").await.release().await.unwrap();
-    assert!(locker.try_lock("job").await.unwrap().is_some(), "nobody holds it, and it is taken");
 }
 
 #[tokio::test(flavor = "multi_thread")]

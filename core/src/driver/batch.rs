@@ -30,6 +30,12 @@ pub trait Commit: Send + Sync + 'static {
         false
     }
 
+    /// What takes back a `request` whose caller went before the reply. A runtime that stalls can
+    /// send a claim long after its release, which another runtime sent.
+    fn undo(&self, _request: &Self::Request) -> Option<Self::Request> {
+        None
+    }
+
     /// Gives one outcome for each request, in order, within a bounded time.
     ///
     /// # Errors
@@ -68,7 +74,7 @@ impl<C: Commit> Batcher<C> {
     /// # Cancel safety
     ///
     /// If the future is dropped before its batch starts, the request is not sent. Otherwise it
-    /// runs to its end.
+    /// runs to its end, and is followed by its [`Commit::undo`].
     pub fn submit(&self, request: C::Request) -> impl Future<Output = Result<C::Reply>> + use<C> {
         let (sender, reply) = oneshot::channel();
         // If the task has ended, this drops `sender`, which `reply` reports.
@@ -115,8 +121,14 @@ async fn answer<C: Commit>(committer: &C, batch: Vec<C::Request>, callers: Vec<C
     let outcomes = committer.commit(&batch).await;
     let outcomes =
         outcomes.unwrap_or_else(|error| batch.iter().map(|_| Err(error.clone())).collect());
-    for (caller, outcome) in callers.into_iter().zip(outcomes) {
-        let _ = caller.send(outcome);
+    let mut undoing = Vec::new();
+    for ((caller, outcome), request) in callers.into_iter().zip(outcomes).zip(&batch) {
+        if caller.send(outcome).is_err() {
+            undoing.extend(committer.undo(request));
+        }
+    }
+    if !undoing.is_empty() {
+        let _ = committer.commit(&undoing).await;
     }
 }
 

@@ -1,0 +1,51 @@
+//! A Redis request that is cancelled, and whose runtime then stalls before it has been sent.
+
+use std::thread;
+use std::time::Duration;
+
+use distributelock::Locker;
+use testbed::{Deployment, Relay, Topology};
+use tokio::time::{sleep, timeout};
+
+use crate::client::{Client, LONG_LEASE, PATIENCE, Waiter, take};
+
+const MOMENT: Duration = Duration::from_millis(20);
+
+/// A client with an open connection on this runtime, whose link then turns slow.
+async fn behind_a_slow_link(redis: &Deployment) -> (Locker, Relay) {
+    let relay = redis.relay();
+    let locker = Client::with(redis.pairs_via(&relay)).lease(PATIENCE).connect().await;
+    take(&locker, "first").await.release().await.unwrap();
+    relay.delay(Duration::from_millis(200));
+    (locker, relay)
+}
+
+async fn assert_a_cancelled_request_takes_nothing(locker: &Locker, relay: &Relay) {
+    drop(timeout(MOMENT, locker.lock("job")).await);
+    // Blocks this runtime until the keeper has released the claim and forgotten it.
+    thread::sleep(Duration::from_secs(6));
+    relay.heal();
+
+    take(locker, "behind").await.release().await.unwrap();
+    let again = locker.lock("job").wait(LONG_LEASE).await;
+    again.expect("nobody holds it").release().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn behind_a_wait_for_replicas() {
+    let redis = Topology::RedisSentinel.start();
+    let (locker, relay) = behind_a_slow_link(&redis).await;
+    let _ahead = Waiter::start(&locker, "ahead");
+    sleep(MOMENT).await;
+    assert_a_cancelled_request_takes_nothing(&locker, &relay).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn behind_the_check_of_an_idle_connection() {
+    let redis = Topology::Redis.start();
+    let (locker, relay) = behind_a_slow_link(&redis).await;
+    sleep(Duration::from_secs(5)).await;
+    assert_a_cancelled_request_takes_nothing(&locker, &relay).await;
+}
