@@ -64,6 +64,29 @@ async fn a_redis_user_needs_no_channels_and_no_keys_outside_the_prefix() {
     Client::of(&redis).assert_works().await;
 }
 
+cases!(the_documented_redis_rights_are_enough {
+    on_redis: documented_rights(Topology::Redis),
+    on_sentinel: documented_rights(Topology::RedisSentinel),
+    on_cluster: documented_rights(Topology::RedisCluster),
+});
+
+async fn documented_rights(topology: Topology) {
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/redis.md"));
+    let manual = manual.unwrap();
+    let rights = manual.split('`').find(|code| code.starts_with("~lock:*")).unwrap();
+    let reset = ["acl", "setuser", USERNAME, "resetchannels", "resetkeys", "-@all"];
+    let command: Vec<_> = reset.into_iter().chain(rights.split(' ')).collect();
+    let redis = topology.setup().credentials().start();
+    for node in redis.nodes() {
+        assert_eq!(redis.tool_on(node, &command), "OK");
+    }
+    let client = Client::of(&redis);
+    client.assert_works().await;
+    let locker = client.connect().await;
+    let _reader = locker.lock("report").shared().await.unwrap();
+    assert!(locker.list().await.unwrap().iter().any(|entry| entry.holding));
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs redis-server"]
 async fn redis_databases_have_their_own_locks() {

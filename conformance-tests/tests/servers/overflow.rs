@@ -1,4 +1,4 @@
-//! A ZooKeeper queue whose sequence numbers reach 2^31.
+//! A ZooKeeper queue that is full, or whose sequence numbers reach 2^31.
 
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
@@ -7,7 +7,8 @@ use distributelock::{ErrorKind, Held};
 use futures_util::future::try_join_all;
 use tempfile::TempDir;
 use testbed::{Deployment, Topology};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
+use zookeeper_client::{Acls, CreateMode};
 
 use crate::client::{Client, LONG_LEASE, PATIENCE, Waiter, take};
 
@@ -60,4 +61,31 @@ async fn a_crowd_crosses_the_limit_one_at_a_time() {
     // Fair requests each have a node, even those of one client.
     let crowd = (0..30).map(|_| locker.lock("job").fair().wait(PATIENCE).run(visit));
     try_join_all(crowd).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs ZooKeeper"]
+async fn a_full_queue_refuses_more_of_a_client_that_waits_in_it() {
+    let zookeeper = Topology::ZooKeeper.start();
+    let client = Client::of(&zookeeper).lease(LONG_LEASE);
+    let _holder = take(&client.connect().await, "job").await;
+    let locker = client.connect().await;
+    let _waiter = Waiter::queue(&locker, "job").await;
+
+    let others = zookeeper_client::Client::connector().with_session_timeout(LONG_LEASE);
+    let others = others.connect(&zookeeper.leader().address().to_string()).await.unwrap();
+    let options = CreateMode::EphemeralSequential.with_acls(Acls::anyone_all());
+    for _ in 0..160 {
+        let mut requests = others.new_multi_writer();
+        (0..100).for_each(|_| requests.add_create("/locks/job/lock-", &[], &options).unwrap());
+        requests.commit().await.unwrap();
+    }
+
+    let refusal = async {
+        while locker.lock("job").shared().try_lock().await?.is_none() {}
+        Ok::<_, distributelock::Error>(())
+    };
+    let error = timeout(PATIENCE, refusal).await.expect("it is refused").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsupported, "{error}");
+    assert!(error.to_string().contains("16000 requests are queued"), "{error}");
 }

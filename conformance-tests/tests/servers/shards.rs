@@ -93,7 +93,7 @@ async fn a_silent_primary_costs_the_other_shards_no_lock() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs redis-server"]
 async fn waiting_on_a_silent_primary_costs_no_new_lock_elsewhere() {
-    let cluster = Topology::RedisCluster.start();
+    let cluster = Topology::RedisCluster.setup().option("cluster-require-full-coverage no").start();
     let client = Client::of(&cluster);
     let _holder = take(&client.connect().await, "job").await;
     let lockers = join_all((0..10).map(|_| client.connect())).await;

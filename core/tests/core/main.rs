@@ -1,5 +1,6 @@
 //! What is particular to core. The behaviours that every driver shares are in the conformance suite.
 
+mod limits;
 mod paused_time;
 mod reentry;
 mod runtimes;
