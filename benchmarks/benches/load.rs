@@ -15,6 +15,13 @@ use tokio::time::sleep;
 #[global_allocator]
 static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 
+const BACKENDS: [(&str, Topology); 5] = [
+    ("redis", Topology::Redis),
+    ("sentinel", Topology::RedisSentinel),
+    ("cluster", Topology::RedisCluster),
+    ("zookeeper", Topology::ZooKeeper),
+    ("etcd", Topology::Etcd),
+];
 const HELD: usize = 100_000;
 const WAITERS: usize = 10_000;
 const NAMES: usize = 1_000_000;
@@ -25,18 +32,18 @@ const CONCURRENCY: usize = 512;
 async fn main() -> Result<()> {
     let only = std::env::args().skip(1).find(|argument| argument != "--bench");
     println!("| Backend | Load | Time | Client heap |\n| --- | --- | ---: | ---: |");
-    for topology in [Topology::Redis, Topology::ZooKeeper, Topology::Etcd] {
-        if only.as_deref().is_some_and(|only| only != topology.backend()) {
+    for (backend, topology) in BACKENDS {
+        if only.as_deref().is_some_and(|only| only != backend) {
             continue;
         }
         let deployment = topology.setup().untuned().start();
         let settings = Settings::from_pairs(deployment.pairs())?;
         let locker = distributelock::connect(&settings).await?;
         let rival = distributelock::connect(&settings).await?;
-        hold(&locker, &rival).await?;
-        queue(&locker, &rival, false).await?;
-        queue(&locker, &rival, true).await?;
-        cycle(&locker).await?;
+        hold(backend, &locker, &rival).await?;
+        queue(backend, &locker, &rival, false).await?;
+        queue(backend, &locker, &rival, true).await?;
+        cycle(backend, &locker).await?;
     }
     Ok(())
 }
@@ -52,7 +59,7 @@ async fn heap(over: Duration) -> usize {
     readings[readings.len() / 2]
 }
 
-async fn hold(locker: &Locker, rival: &Locker) -> Result<()> {
+async fn hold(backend: &str, locker: &Locker, rival: &Locker) -> Result<()> {
     let (before, start) = (HEAP.allocated(), Instant::now());
     let requests = stream::iter(0..HELD).map(|id| locker.lock(format!("held:{id}")).into_future());
     let guards: Vec<_> = requests.buffer_unordered(CONCURRENCY).try_collect().await?;
@@ -63,7 +70,6 @@ async fn hold(locker: &Locker, rival: &Locker) -> Result<()> {
     for id in (0..HELD).step_by(1000) {
         ensure!(rival.try_lock(format!("held:{id}")).await?.is_none(), "a held lock was free");
     }
-    let backend = locker.backend();
     println!(
         "| {backend} | {HELD} locks held for two leases | {time:.1?} to take | {each} B each |"
     );
@@ -72,7 +78,7 @@ async fn hold(locker: &Locker, rival: &Locker) -> Result<()> {
     Ok(releases.buffer_unordered(CONCURRENCY).try_collect().await?)
 }
 
-async fn queue(locker: &Locker, rival: &Locker, fair: bool) -> Result<()> {
+async fn queue(backend: &str, locker: &Locker, rival: &Locker, fair: bool) -> Result<()> {
     let gate = rival.lock("queue").await?;
     let before = heap(Duration::from_secs(2)).await;
     let mut waiters = JoinSet::new();
@@ -89,8 +95,7 @@ async fn queue(locker: &Locker, rival: &Locker, fair: bool) -> Result<()> {
     let start = Instant::now();
     gate.release().await?;
     waiters.join_all().await.into_iter().collect::<Result<(), _>>()?;
-    let (backend, kind, time) =
-        (locker.backend(), if fair { "fair" } else { "plain" }, start.elapsed());
+    let (kind, time) = (if fair { "fair" } else { "plain" }, start.elapsed());
     println!(
         "| {backend} | {WAITERS} {kind} waiters on one name | {time:.1?} to drain | {each} B each |"
     );
@@ -98,7 +103,7 @@ async fn queue(locker: &Locker, rival: &Locker, fair: bool) -> Result<()> {
     Ok(())
 }
 
-async fn cycle(locker: &Locker) -> Result<()> {
+async fn cycle(backend: &str, locker: &Locker) -> Result<()> {
     let through = async |names: std::ops::Range<usize>| {
         let cycles =
             stream::iter(names).map(|id| locker.lock(format!("order:{id}")).run(async |_| {}));
@@ -110,10 +115,7 @@ async fn cycle(locker: &Locker) -> Result<()> {
     through(0..NAMES).await?;
     let time = start.elapsed();
     let growth = heap(Duration::from_secs(2)).await as i64 - before as i64;
-    println!(
-        "| {} | {NAMES} names used once | {time:.1?} | {growth:+} B in all |",
-        locker.backend()
-    );
+    println!("| {backend} | {NAMES} names used once | {time:.1?} | {growth:+} B in all |");
     ensure!(growth < NAMES as i64 / 2, "memory follows the names");
     Ok(())
 }
